@@ -1,0 +1,1 @@
+"""From pictures of an object to class weights, in NumPy."""

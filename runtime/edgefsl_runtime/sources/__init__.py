@@ -1,0 +1,1 @@
+"""Photos, video files, cameras and streams."""

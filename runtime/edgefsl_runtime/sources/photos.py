@@ -1,0 +1,125 @@
+"""Photo files and folders of them, as upright uint8 BGR arrays."""
+
+import functools
+import os
+import warnings
+from pathlib import Path
+from typing import BinaryIO
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps
+
+from edgefsl_runtime.errors import InputError, SourceError
+
+ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray
+
+MAX_PIXELS = 120_000_000
+PHOTO_SUFFIXES = frozenset(
+    f".{suffix}"
+    for suffix in (
+        *("jpg", "jpeg", "jpe", "jfif", "mpo", "png", "bmp", "gif", "tif", "tiff"),
+        *("webp", "avif", "heic", "heif", "ppm", "pgm", "pbm", "pnm", "jp2", "tga"),
+    )
+)
+# Formats such as EPS are left out: Pillow hands them to an outside interpreter.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "HEIF", "PPM", "JPEG2000", "TGA")
+_TOO_LARGE = f"it has more than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
+
+
+def list_photos(folder: Path) -> list[Path]:
+    """Every photo under `folder` at any depth, sorted. Hidden files and folders are left out."""
+    photos: list[Path] = []
+    seen: set[Path] = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        real = Path(parent).resolve()
+        if real in seen:  # a link back up the tree
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = [name for name in folders if not _is_hidden(name)]
+        paths = (Path(parent, name) for name in names if not _is_hidden(name))
+        photos += [path for path in paths if path.suffix.lower() in PHOTO_SUFFIXES]
+    return sorted(photos)
+
+
+def list_class_folders(folder: Path) -> list[Path]:
+    """The visible subfolders of `folder`, sorted: one for each class."""
+    if not folder.is_dir():
+        raise SourceError(f"{folder} is not a folder.")
+    return sorted(path for path in folder.iterdir() if path.is_dir() and not _is_hidden(path.name))
+
+
+def read_photo(file: str | os.PathLike[str] | BinaryIO, *, min_side: int | None = None) -> np.ndarray:
+    """Decode a photo to upright uint8 (H, W, 3) BGR.
+
+    With `min_side`, a large JPEG may be decoded at a reduced size that keeps both sides at least that long.
+    """
+    return read_photo_and_size(file, min_side=min_side)[0]
+
+
+def read_photo_and_size(
+    file: str | os.PathLike[str] | BinaryIO, *, min_side: int | None = None
+) -> tuple[np.ndarray, tuple[int, int]]:
+    """`read_photo`, and the (width, height) of the upright photo at full size."""
+    _set_up_pillow()
+    name = os.fspath(file) if isinstance(file, str | os.PathLike) else "the photo"
+    try:
+        with Image.open(file, formats=_FORMATS) as photo:
+            size = photo.size
+            if size[0] * size[1] > MAX_PIXELS:
+                raise SourceError(f"Cannot read {name}: {_TOO_LARGE}.")
+            if min_side is not None:
+                photo.draft("RGB", (min_side, min_side))
+            decoded_size = photo.size
+            ImageOps.exif_transpose(photo, in_place=True)
+            return _to_bgr(photo), size if photo.size == decoded_size else size[::-1]
+    except Image.DecompressionBombError:
+        raise SourceError(f"Cannot read {name}: {_TOO_LARGE}.") from None
+    except Image.UnidentifiedImageError:
+        raise SourceError(f"Cannot read {name}: it is empty, damaged or not a photo.") from None
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+        raise SourceError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def load_image(image: ImageLike, *, min_side: int | None = None) -> tuple[np.ndarray, tuple[int, int]]:
+    """A path, PIL image or BGR array as uint8 (H, W, 3) BGR, and its full (width, height)."""
+    if isinstance(image, str | os.PathLike):
+        return read_photo_and_size(image, min_side=min_side)
+    if isinstance(image, Image.Image):
+        try:
+            image = _to_bgr(ImageOps.exif_transpose(image))
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot read the PIL image: {error}.") from None
+    if not isinstance(image, np.ndarray):
+        raise InputError(f"An image is a path, a PIL image or a uint8 BGR array, not {type(image).__name__}.")
+    if image.dtype != np.uint8:
+        raise InputError(f"An image array must be uint8 with values from 0 to 255, not {image.dtype}.")
+    channels = {2: 1, 3: image.shape[-1] if image.ndim else 0}.get(image.ndim)
+    if channels not in (1, 3, 4) or image.size == 0:
+        raise InputError(f"An image array must have the shape (height, width, 3), not {image.shape}.")
+    if channels == 1:
+        image = cv2.cvtColor(image, cv2.COLOR_GRAY2BGR)
+    elif channels == 4:
+        image = _to_bgr(Image.fromarray(cv2.cvtColor(image, cv2.COLOR_BGRA2RGBA)))
+    return image, (image.shape[1], image.shape[0])
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+
+
+def _to_bgr(photo: Image.Image) -> np.ndarray:
+    if photo.mode.startswith("I"):  # Pillow would clip 16-bit grey to white
+        photo = Image.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
+    if photo.has_transparency_data:  # what lies under transparent pixels is arbitrary; viewers show white
+        photo = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo.convert("RGBA"))
+    return cv2.cvtColor(np.asarray(photo if photo.mode == "RGB" else photo.convert("RGB")), cv2.COLOR_RGB2BGR)
+
+
+@functools.cache
+def _set_up_pillow() -> None:
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is checked instead
