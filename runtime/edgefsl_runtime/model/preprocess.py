@@ -1,11 +1,32 @@
 """The one resize that inference, evaluation and calibration share."""
 
+import math
+
 import cv2
 import numpy as np
 
 
 def resize(image: np.ndarray, size: int, *, out: np.ndarray | None = None) -> np.ndarray:
     """Squash a whole uint8 (H, W, 3) image to (size, size, 3) without aliasing, into `out` if given."""
-    height, width = image.shape[:2]
-    method = cv2.INTER_AREA if min(height, width) >= size else cv2.INTER_LINEAR
-    return cv2.resize(image, (size, size), dst=out, interpolation=method)
+    return resize_to(image, size, size, out=out)
+
+
+def resize_to(image: np.ndarray, width: int, height: int, *, out: np.ndarray | None = None) -> np.ndarray:
+    """Scale a uint8 (H, W, 3) image to (height, width, 3) without aliasing.
+
+    Exact halvings, a box filter and a bilinear step leave as little of a fine pattern as `cv2.INTER_AREA` does.
+    OpenCV vectorises all three, and not its general area resize, which takes several times as long.
+    """
+    rows, columns = image.shape[:2]
+    while rows >= 2 * height and columns >= 2 * width:
+        rows, columns = rows // 2, columns // 2
+        image = cv2.resize(image[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA)
+    box = (_box_length(columns / width), _box_length(rows / height))
+    if box != (1, 1):
+        image = cv2.blur(image, box)
+    return cv2.resize(image, (width, height), dst=out, interpolation=cv2.INTER_LINEAR)
+
+
+def _box_length(reduction: float) -> int:
+    # The bilinear step does some of the smoothing, so a reduction just over a whole number rounds down.
+    return max(1, math.ceil(reduction - 0.35))
