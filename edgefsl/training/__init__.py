@@ -1,0 +1,1 @@
+"""Training in PyTorch: backbones, one file per few-shot method, the loop, checkpoints and their export."""

@@ -1,0 +1,91 @@
+"""The photos of a run, decoded once: those trained on, those held out, and the validation classes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgefsl.evaluation.episodes import Sampler
+from edgefsl.evaluation.folders import ClassPhotos, allocate, decode, some
+from edgefsl_runtime.errors import InputError
+from edgefsl_runtime.model.preprocess import resize
+
+_HELD_OUT_SHARE = 0.1
+_MOST_HELD_OUT = 30
+_MOST_PER_VALIDATION_CLASS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Images:
+    """Decoded photos by class: `pixels` uint8 (N, S, S, 3) BGR, and `labels` (N,) places in `names`."""
+
+    names: tuple[str, ...]
+    pixels: np.ndarray
+    labels: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    """`trained` and `held_out` are indices into `base`. `novel` holds the validation classes, if there are any."""
+
+    base: Images
+    trained: np.ndarray
+    held_out: np.ndarray
+    novel: Images | None
+
+    @property
+    def trained_labels(self) -> np.ndarray:
+        return self.base.labels[self.trained]
+
+
+def load_data(
+    base: ClassPhotos,
+    novel: ClassPhotos | None,
+    *,
+    taught: Mapping[str, Sequence[np.ndarray]],
+    size: int,
+    rotations: bool,
+    seed: int,
+) -> TrainingData:
+    """Decode everything. `taught` holds more BGR pictures by class name, such as a gallery's."""
+    if novel is not None and (shared := sorted(set(base.names) & set(novel.names))):
+        raise InputError(f"The class {some(shared)} is listed for both training and validation; keep it in one list.")
+    images = Images(base.names, decode(base.paths, size), base.labels)
+    if taught:
+        images = _with_pictures(images, taught)
+    if len(images.names) < 2:
+        raise InputError(f"Training needs two classes or more, and {images.names[0]} is the only one.")
+    held = np.zeros(len(images.labels), bool)
+    sampler = Sampler(images.labels, seed)
+    for members in sampler.members:
+        # A class of a few shots needs them all; the others speak for it in validation.
+        count = min(round(_HELD_OUT_SHARE * len(members) + 0.01), _MOST_HELD_OUT)
+        held[sampler.rng.permutation(members[members < len(base.paths)])[:count]] = True
+    if not held.any():
+        raise InputError("Too few photos to hold any out for validation: give at least one class five or more.")
+    if rotations:
+        images, held = _with_rotations(images), np.tile(held, 4)
+    validation = None
+    if novel is not None:
+        kept = Sampler(novel.labels, seed).at_most(_MOST_PER_VALIDATION_CLASS)
+        validation = Images(novel.names, decode([novel.paths[index] for index in kept], size), novel.labels[kept])
+    return TrainingData(images, np.flatnonzero(~held), np.flatnonzero(held), validation)
+
+
+def _with_pictures(images: Images, taught: Mapping[str, Sequence[np.ndarray]]) -> Images:
+    names = tuple(dict.fromkeys([*images.names, *taught]))
+    labels = np.concatenate([images.labels, *([names.index(name)] * len(taught[name]) for name in taught)])
+    count, size = images.pixels.shape[:2]
+    pixels = allocate(len(labels), size)
+    pixels[:count] = images.pixels
+    pixels[count:] = [resize(picture, size) for pictures in taught.values() for picture in pictures]
+    return Images(names, pixels, labels)
+
+
+def _with_rotations(images: Images) -> Images:
+    count, size = images.pixels.shape[:2]
+    pixels = allocate(4 * count, size)
+    for turns in range(4):
+        pixels[turns * count : (turns + 1) * count] = np.rot90(images.pixels, turns, axes=(1, 2))
+    names = tuple(name + suffix for suffix in ("", " 90°", " 180°", " 270°") for name in images.names)
+    return Images(names, pixels, np.concatenate([images.labels + turns * len(images.names) for turns in range(4)]))

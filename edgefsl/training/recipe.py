@@ -1,0 +1,93 @@
+"""Everything that decides a training run. This module does not import torch, so the command line can list its names."""
+
+import math
+from dataclasses import dataclass
+
+from edgefsl_runtime.errors import InputError
+
+DEFAULT_BACKBONE = "timm:mobilenetv3_large_100.ra_in1k"
+BACKBONES = ("conv4", "conv6", "resnet10", "resnet12", "resnet18", "resnet34")
+OPTIMIZERS = ("muon", "adamw", "adam", "sgd")
+AUGMENTATIONS = ("photos", "shift", "strokes", "none")
+# Each method and its variants, the default first.
+VARIANTS: dict[str, tuple[str, ...]] = {
+    "dynamic": ("attention", "average", "cosine", "dot"),
+    "imprint": (),
+    "baseline": (),
+    "baseline++": (),
+    "matching": (),
+    "proto": (),
+    "relation": ("softmax", "mse"),
+    "maml": ("second-order", "first-order"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The settings of a run. Those left at None are chosen from the method, the backbone and the data."""
+
+    method: str = "dynamic"
+    variant: str | None = None
+    backbone: str = DEFAULT_BACKBONE
+    pretrained: bool = True  # only timm backbones have published weights
+    freeze: bool = False
+    size: int | None = None
+    dim: int | None = None  # width of a linear embedding layer after the backbone; 0 for none
+    epochs: int | None = None
+    generator_epochs: int | None = None
+    batch: int | None = None  # photos per step, or episodes per step in an episodic method
+    ways: int | None = None
+    shots: int | None = None
+    queries: int | None = None
+    optimizer: str | None = None
+    rate: float | None = None
+    augment: str = "photos"
+    rotations: bool = False
+    inner_steps: int = 5
+    inner_rate: float = 0.01
+    validate_every: int = 1
+    mixed_precision: bool = True
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _check_choice("method", self.method, tuple(VARIANTS))
+        _check_choice("optimizer", self.optimizer or OPTIMIZERS[0], OPTIMIZERS)
+        _check_choice("augment", self.augment, AUGMENTATIONS)
+        if self.variant is not None:
+            if not VARIANTS[self.method]:
+                raise InputError(f"The method {self.method} has no variants; leave --variant out.")
+            _check_choice("variant", self.variant, VARIANTS[self.method])
+        if not self.is_timm:
+            _check_choice("backbone", self.backbone, (*BACKBONES, "timm:NAME"))
+        least = dict.fromkeys(("batch", "shots", "queries", "inner_steps", "validate_every"), 1)
+        least |= {"size": 16, "ways": 2, "dim": 0, "epochs": 0, "generator_epochs": 0, "seed": 0}
+        for name, bound in least.items():
+            if (value := getattr(self, name)) is not None and value < bound:
+                raise InputError(f"--{name.replace('_', '-')} must be at least {bound}, not {value}.")
+        for name in ("rate", "inner_rate"):
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
+                raise InputError(f"--{name.replace('_', '-')} must be a number above 0, not {value}.")
+
+    @property
+    def is_timm(self) -> bool:
+        return self.backbone.startswith("timm:")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """The numbers that a recipe comes to once the data has been seen."""
+
+    photos: int
+    ways: int
+    shots: int
+    queries: int
+    epochs: int
+    generator_epochs: int
+    batch: int
+    optimizer: str
+    processes: int = 1
+
+
+def _check_choice(option: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"--{option} is one of {', '.join(choices)}, not {value!r}.")
