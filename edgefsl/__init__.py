@@ -1,0 +1,54 @@
+"""Show a camera an object for a few frames and it recognises it from then on."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from edgefsl_runtime.errors import DeviceError, EdgeFSLError, GalleryError, InputError, ModelError, SourceError
+
+if TYPE_CHECKING:
+    from edgefsl_export import export_model
+    from edgefsl_runtime.enrollment.report import EnrollReport
+    from edgefsl_runtime.gallery.binding import reembed
+    from edgefsl_runtime.gallery.store import Gallery
+    from edgefsl_runtime.predictions import Candidate, Prediction, Result
+    from edgefsl_runtime.recognizer import Recognizer
+    from edgefsl_runtime.sources.frames import Notice
+
+# Loaded on first use, so that `edgefsl --help` is quick and `edgefsl doctor` runs on a broken installation.
+_MODULES = {
+    "Candidate": "edgefsl_runtime.predictions",
+    "EnrollReport": "edgefsl_runtime.enrollment.report",
+    "Gallery": "edgefsl_runtime.gallery.store",
+    "Notice": "edgefsl_runtime.sources.frames",
+    "Prediction": "edgefsl_runtime.predictions",
+    "Recognizer": "edgefsl_runtime.recognizer",
+    "Result": "edgefsl_runtime.predictions",
+    "export_model": "edgefsl_export",
+    "reembed": "edgefsl_runtime.gallery.binding",
+}
+
+__all__ = [
+    "Candidate",
+    "DeviceError",
+    "EdgeFSLError",
+    "EnrollReport",
+    "Gallery",
+    "GalleryError",
+    "InputError",
+    "ModelError",
+    "Notice",
+    "Prediction",
+    "Recognizer",
+    "Result",
+    "SourceError",
+    "export_model",
+    "reembed",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("edgefsl")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'edgefsl' has no attribute {name!r}")
+    return getattr(importlib.import_module(_MODULES[name]), name)

@@ -3,6 +3,7 @@
 import functools
 import os
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -41,6 +42,22 @@ def list_photos(folder: Path) -> list[Path]:
         paths = (Path(parent, name) for name in names if not _is_hidden(name))
         photos += [path for path in paths if path.suffix.lower() in PHOTO_SUFFIXES]
     return sorted(photos)
+
+
+def is_photo(path: Path) -> bool:
+    """Whether a file is meant as a photo, by its name or else by its content."""
+    if path.suffix.lower() in PHOTO_SUFFIXES:
+        return True
+    if path.suffix.lower() in (".mjpg", ".mjpeg"):  # a video whose first frame passes for a photo
+        return False
+    _set_up_pillow()
+    try:
+        Image.open(path, formats=_FORMATS).close()
+    except Image.DecompressionBombError:
+        return True
+    except (OSError, ValueError):
+        return False
+    return True
 
 
 def list_class_folders(folder: Path) -> list[Path]:
@@ -103,6 +120,13 @@ def load_image(image: ImageLike, *, min_side: int | None = None) -> tuple[np.nda
     elif channels == 4:
         image = _to_bgr(Image.fromarray(cv2.cvtColor(image, cv2.COLOR_BGRA2RGBA)))
     return image, (image.shape[1], image.shape[0])
+
+
+def is_one_item(value: object) -> bool:
+    """Whether `value` is one image or path, where a collection of them is allowed too."""
+    if isinstance(value, np.ndarray) and value.dtype.kind not in "OU":
+        return value.ndim < 4
+    return isinstance(value, str | bytes) or not isinstance(value, Iterable)
 
 
 def _is_hidden(name: str) -> bool:

@@ -1,0 +1,60 @@
+"""Putting the runtime's input and output around a backbone's graph."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from edgefsl_runtime.model.graph import (
+    BATCH,
+    EMBEDDINGS,
+    FEATURES,
+    IMAGES,
+    IR_VERSION,
+    PIXELS,
+    constant_node,
+    normalising_nodes,
+)
+
+
+def wrap(
+    backbone: onnx.ModelProto, *, size: int, dimension: int, mean: Sequence[float], std: Sequence[float]
+) -> onnx.ModelProto:
+    """A graph from uint8 BGR frames to unit embeddings, around one from normalised RGB to features."""
+    inner, node = backbone.graph, helper.make_node
+    renamed = {IMAGES: "backbone/images", EMBEDDINGS: "backbone/embeddings", inner.input[0].name: PIXELS}
+    for step in inner.node:
+        step.input[:] = [renamed.get(name, name) for name in step.input]
+        step.output[:] = [renamed.get(name, name) for name in step.output]
+    deviation = np.array(std, np.float32).reshape(3, 1, 1)
+    nodes = [
+        node("Cast", [IMAGES], ["edgefsl/float"], to=TensorProto.FLOAT),  # TensorRT allows nothing else on uint8
+        node("Transpose", ["edgefsl/float"], ["edgefsl/bgr"], perm=[0, 3, 1, 2]),
+        constant_node("edgefsl/order", np.array([2, 1, 0], np.int64)),
+        node("Gather", ["edgefsl/bgr", "edgefsl/order"], ["edgefsl/rgb"], axis=1),
+        constant_node("edgefsl/mean", 255 * np.array(mean, np.float32).reshape(3, 1, 1)),
+        node("Sub", ["edgefsl/rgb", "edgefsl/mean"], ["edgefsl/offset"]),
+        constant_node("edgefsl/gain", 1 / (255 * deviation)),
+        node("Mul", ["edgefsl/offset", "edgefsl/gain"], [PIXELS]),
+        *inner.node,
+        node("Flatten", [renamed.get(inner.output[0].name, inner.output[0].name)], [FEATURES]),
+        *normalising_nodes(FEATURES, EMBEDDINGS),
+    ]
+    graph = helper.make_graph(
+        nodes,
+        "edgefsl",
+        [helper.make_tensor_value_info(IMAGES, TensorProto.UINT8, [BATCH, size, size, 3])],
+        [helper.make_tensor_value_info(EMBEDDINGS, TensorProto.FLOAT, [BATCH, dimension])],
+        inner.initializer,
+    )
+    for part in (*graph.node, *graph.initializer):  # PyTorch records source paths and stack traces here
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+    return helper.make_model(
+        graph,
+        opset_imports=backbone.opset_import,
+        functions=backbone.functions,
+        ir_version=IR_VERSION,
+        producer_name="edgefsl",
+    )

@@ -1,0 +1,45 @@
+"""Files and folders that appear whole or not at all."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+@contextmanager
+def replacing(target: Path, *, keep_existing: bool = False) -> Iterator[Path]:
+    """Yield a path at which to build a file or folder. It takes `target`'s place, on disk, if the block succeeds.
+
+    With `keep_existing`, a file that another process has put there in the meantime stays.
+    """
+    target = target.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(prefix=f".{target.name[:50]}.", dir=target.parent))
+    try:
+        (scratch / "new").mkdir()
+        built = scratch / "new" / target.name
+        yield built
+        for path in [*built.rglob("*"), built]:
+            _sync(path)
+        if built.is_dir() and target.is_dir():  # a folder cannot be renamed over another
+            target.rename(scratch / "old")
+        if keep_existing:
+            with suppress(OSError):  # it exists, or this file system has no hard links
+                os.link(built, target)
+        if not (keep_existing and target.exists()):
+            built.replace(target)
+        _sync(target.parent)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _sync(path: Path) -> None:
+    if os.name == "nt" and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,157 @@
+"""From what has been taught to a head: imprinting (Qi et al. 2018) or attention (Gidaris and Komodakis 2018)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgefsl_runtime.enrollment.augment import PLAIN, WITH_COPIES
+from edgefsl_runtime.enrollment.evidence import Probes
+from edgefsl_runtime.enrollment.head import EVERY_OBJECT, Head, Space
+from edgefsl_runtime.enrollment.metric import MetricSettings, fit_space
+from edgefsl_runtime.enrollment.rule import Rule
+from edgefsl_runtime.enrollment.taught import AUGMENTED_MEAN, DECOY_MEANS, PLAIN_MEAN, Summary, Taught
+from edgefsl_runtime.enrollment.unknown import derive_least_lead, derive_thresholds, usable_decoys
+from edgefsl_runtime.model.base_classes import BaseClasses
+from edgefsl_runtime.model.folder import Model
+from edgefsl_runtime.vectors import dot, unit
+
+_VIEWS_WITH_COPIES = 160  # whose copies enter the scatter; more change the metric little and cost time
+_OBJECTS_WITH_DECOYS = 128
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A head, and the evidence behind it. Enrolled objects come first, in `Taught`'s order, then base classes."""
+
+    head: Head
+    means: np.ndarray
+    """float32 (C, R): the class means in the head's space, not at unit length."""
+    probes: Probes
+    own_scores: np.ndarray
+
+
+def fit_head(taught: Taught, model: Model, rule: Rule, generate: Callable[[Summary], np.ndarray] | None = None) -> Fit:
+    """Fit a head. For attention, `generate` gives an object's weight; by default it is made from the sampled views."""
+    dimension = model.manifest.dimension
+    base = model.base if rule.base_classes else None
+    own_names = [each.name for each in taught.objects]
+    taken = set(own_names)
+    # An enrolled object takes the place of a base class with its name.
+    kept = np.array([index for index, name in enumerate(base.names) if name not in taken] if base else [], np.int64)
+    names = (*own_names, *(base.names[index] for index in kept if base))
+    if not names:
+        nothing = np.zeros(0, np.float32)
+        probes = Probes(np.zeros((0, 1), np.float32), np.zeros(0, np.int64), nothing, nothing)
+        return Fit(Head.empty(dimension), probes.vectors, probes, nothing)
+
+    mean_row = AUGMENTED_MEAN if rule.augment else PLAIN_MEAN
+    means = np.vstack([*(each.vectors[mean_row] for each in taught.objects), *([base.means[kept]] if base else [])])
+    views = _sampled_views(taught, rule, dimension)
+    weight = 0.0
+    if rule.metric:
+        residuals, weight = _residuals(taught, views, means, model.base, rule, rule.metric)
+        space = fit_space(means, residuals, model.background, rule.metric)
+    else:
+        space = Space.plain(dimension)
+    project = space.project if rule.metric else np.asarray
+    means = project(means)
+
+    rows = unit(means)
+    if base and not rule.metric:
+        rows[len(own_names) :] = base.weights[kept]
+    if rule.attention:
+        for index, each in enumerate(taught.objects):
+            rows[index] = generate(each) if generate else attend(model, taught.sample[index][:, PLAIN])
+
+    probes = _probes(views, weight, base, kept, len(own_names), project)
+    # A learnt or generated weight is not the class mean, and views score that much lower against it.
+    own_scores = probes.own_scores(means) * dot(rows, unit(means))[probes.owners]
+    negatives, owners = _taught_negatives(taught, names, mean_row == AUGMENTED_MEAN, dimension)
+    negatives = unit(project(negatives))
+    if rule.threshold is not None:
+        head = Head(names, space, rows, np.full(len(names), rule.threshold, np.float32), negatives, owners)
+        return Fit(head, means, probes, own_scores)
+
+    decoys, decoy_scores = _decoys(taught, rows, project)
+    head = Head(
+        names,
+        space,
+        rows,
+        derive_thresholds(rows, unit(project(model.background)), decoy_scores, probes, own_scores, rule.unknown),
+        np.vstack([negatives, decoys]),
+        np.concatenate([owners, np.full(len(decoys), EVERY_OBJECT)]),
+        derive_least_lead(means, rows, probes, own_scores, rule.unknown),
+    )
+    return Fit(head, means, probes, own_scores)
+
+
+def attend(model: Model, shots: np.ndarray) -> np.ndarray:
+    """The generated (D,) weight for (K, D) unaugmented `shots`."""
+    assert model.generator is not None and model.base is not None
+    return model.generator.generate(shots, model.base.weights)
+
+
+def _sampled_views(taught: Taught, rule: Rule, dimension: int) -> Probes:
+    """One vector for each sampled view, still in the backbone's space."""
+    counts = [len(views) for views in taught.sample]
+    vectors = [views[:, WITH_COPIES].mean(axis=1) if rule.augment else views[:, PLAIN] for views in taught.sample]
+    shots = np.repeat([each.shots for each in taught.objects[: len(counts)]], counts).astype(np.float32)
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return Probes(np.vstack([np.zeros((0, dimension), np.float32), *vectors]), owners, shots, np.zeros_like(shots))
+
+
+def _residuals(
+    taught: Taught, views: Probes, means: np.ndarray, base: BaseClasses | None, rule: Rule, settings: MetricSettings
+) -> tuple[np.ndarray, float]:
+    """Rows whose products sum to the within-class scatter, and the weight that one view has in it."""
+    # The base classes' scatter counts as much as all the views together, and at most as 100 of them.
+    from_base = min(max(len(views), 10), 100) if base and len(base.residuals) else 0
+    weight = 1 / max(len(views) + from_base, 1)
+    parts = [(views.vectors - means[views.owners]) * weight**0.5]
+    if base and from_base:
+        parts.append(base.residuals * (from_base * weight / len(base.residuals)) ** 0.5)
+    if rule.augment and len(views):
+        step = -(-len(views) // _VIEWS_WITH_COPIES)
+        copies = np.stack([view[WITH_COPIES] for sampled in taught.sample for view in sampled][::step])
+        copies -= views.vectors[::step, None]
+        copies = copies.reshape(-1, copies.shape[-1])
+        parts.append(copies * (settings.copy_weight * len(views) * weight / len(copies)) ** 0.5)
+    return np.vstack(parts), weight
+
+
+def _probes(
+    views: Probes, weight: float, base: BaseClasses | None, kept: np.ndarray, first_base: int, project: Callable
+) -> Probes:
+    vectors, owners, shots = views.vectors, views.owners, views.shots
+    # Leaving a view out also moves its class mean, which takes K / (K - 1) times its residual from the scatter.
+    weights = weight * shots / np.maximum(shots - 1, 1)
+    if base:
+        shown = np.isin(base.held_out_labels, kept)
+        vectors = np.vstack([vectors, base.held_out[shown]])
+        owners = np.concatenate([owners, first_base + np.searchsorted(kept, base.held_out_labels[shown])])
+        shots = np.concatenate([shots, np.full(shown.sum(), np.inf, np.float32)])
+        weights = np.concatenate([weights, np.zeros(shown.sum(), np.float32)])
+    return Probes(project(vectors), owners, shots, weights)
+
+
+def _taught_negatives(
+    taught: Taught, names: tuple[str, ...], augment: bool, dimension: int
+) -> tuple[np.ndarray, np.ndarray]:
+    vectors, owners = [np.zeros((0, dimension), np.float32)], []
+    for name, views in taught.negatives.items():
+        if name is None or name in names:
+            vectors.append(views[:, WITH_COPIES].mean(axis=1) if augment else views[:, PLAIN])
+            owners += [EVERY_OBJECT if name is None else names.index(name)] * len(views)
+    return np.vstack(vectors), np.array(owners, np.int64)
+
+
+def _decoys(taught: Taught, rows: np.ndarray, project: Callable) -> tuple[np.ndarray, np.ndarray]:
+    """The negative rows, and (C, 2) scores of each class with its own decoys; the usual ones where it has none."""
+    leading = taught.objects[:_OBJECTS_WITH_DECOYS]
+    if not leading:
+        return rows[:0], np.full((len(rows), 2), -1, np.float32)
+    decoys = unit(project(np.vstack([each.vectors[DECOY_MEANS] for each in leading])))
+    own = dot(decoys.reshape(len(leading), 2, -1), rows[: len(leading), None])
+    scores = np.vstack([own, np.tile(np.median(own, axis=0), (len(rows) - len(own), 1))])
+    return usable_decoys(decoys, rows), scores

@@ -1,0 +1,91 @@
+"""The head: everything that turns an embedding into a name. Every enrolment rule yields one."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from edgefsl_runtime.vectors import unit
+
+EVERY_OBJECT = -1
+"""The owner of a negative row that rules out all objects."""
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Where cosines are taken. The papers' exact rules have no centre and the identity as projection."""
+
+    centre: np.ndarray
+    """float32 (D,)."""
+    projection: np.ndarray
+    """float32 (D, R)."""
+
+    @classmethod
+    def plain(cls, dimension: int) -> "Space":
+        return cls(np.zeros(dimension, np.float32), np.eye(dimension, dtype=np.float32))
+
+    def project(self, embeddings: np.ndarray) -> np.ndarray:
+        """(N, D) to (N, R), not yet at unit length."""
+        return (embeddings - self.centre) @ self.projection
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """Immutable, and swapped whole, so that no frame sees half a change."""
+
+    names: tuple[str, ...]
+    space: Space
+    rows: np.ndarray
+    """float32 (C, R): the class weights, at unit length."""
+    thresholds: np.ndarray
+    """float32 (C,): the least score at which each class is named."""
+    negatives: np.ndarray
+    """float32 (M, R), unit rows: a query that is nearer to one of these than to its best class is unknown."""
+    negative_owners: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    """int64 (M,): the class that each negative rules out, or `EVERY_OBJECT`."""
+    least_lead: float = -np.inf
+    """The least `lead` at which any class is named."""
+
+    @classmethod
+    def empty(cls, dimension: int) -> "Head":
+        space = Space(np.zeros(dimension, np.float32), np.zeros((dimension, 1), np.float32))
+        no_rows = np.zeros((0, 1), np.float32)
+        return cls((), space, no_rows, np.zeros(0, np.float32), no_rows)
+
+    def score(self, embeddings: np.ndarray) -> np.ndarray:
+        """The cosine of each of (N, D) `embeddings` with each class, (N, C): what the scoring graph computes."""
+        return unit(self.space.project(embeddings)) @ self.rows.T
+
+    def accepts(self, ranking: "Ranking") -> np.ndarray:
+        """bool (N,): whether each query is given the name of its best class."""
+        if not self.names:
+            return np.zeros(len(ranking.scores), bool)
+        best, score = ranking.classes[:, 0], ranking.scores[:, 0]
+        accepted = (score >= self.thresholds[best]) & (lead(ranking.scores) >= self.least_lead)
+        if len(self.negatives):
+            real = ranking.negatives < len(self.negatives)  # the others are padding
+            owners = self.negative_owners[np.where(real, ranking.negatives, 0)]
+            applies = real & ((owners == EVERY_OBJECT) | (owners == best[:, None]))
+            accepted &= ~(applies & (ranking.negative_scores > score[:, None])).any(axis=1)
+        return accepted
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The best few classes and negatives of N queries, best first. Entries past the head's own rows are padding."""
+
+    classes: np.ndarray
+    """int64 (N, K), with K of at least two."""
+    scores: np.ndarray
+    """float32 (N, K)."""
+    negatives: np.ndarray
+    negative_scores: np.ndarray
+    log_total: np.ndarray
+    """float32 (N, 1): the logarithm of the softmax's denominator over all classes."""
+
+
+def lead(ranked_scores: np.ndarray) -> np.ndarray:
+    """How far the best of (N, K) sorted scores stands out.
+
+    An untaught look-alike scores high on a whole family of objects, and a taught one mostly on itself.
+    """
+    return ranked_scores[:, 0] - 0.5 * np.maximum(ranked_scores[:, 1], 0)

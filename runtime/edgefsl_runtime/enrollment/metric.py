@@ -1,0 +1,67 @@
+"""The adapted metric: directions in which views of one object differ count for less."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgefsl_runtime.enrollment.head import Space
+
+FULL_WIDTH_UP_TO = 1024
+"""With more classes than this, the space keeps only `NARROW_WIDTH` directions, which bounds the cost of a frame."""
+NARROW_WIDTH = 320
+
+
+@dataclass(frozen=True)
+class MetricSettings:
+    shrinkage: float = 1.0
+    """The identity's weight, against the scatter's mean variance."""
+    copy_weight: float = 0.4
+    """How much the scatter of augmented copies counts, against that of real views."""
+    centre_prior: float = 2.0
+    """The weight of everyday scenes in the centre, in classes. It is what lets one object alone work."""
+
+
+def fit_space(means: np.ndarray, residuals: np.ndarray, background: np.ndarray, settings: MetricSettings) -> Space:
+    """Centre and whiten. `means` (C, D) are the classes'; `residuals` (N, D) are scaled so that RᵀR is the scatter."""
+    count, dimension = means.shape
+    prior = settings.centre_prior
+    centre = ((means.sum(axis=0, dtype=np.float64) + prior * background.mean(axis=0)) / (count + prior)).astype(
+        np.float32
+    )
+    scatter = residuals.T @ residuals
+    # The floor keeps a blank picture, whose copies hardly differ, from having its rounding errors magnified.
+    total = float(np.trace(scatter)) + 0.02 * float(background.var(axis=0).sum()) + 1e-9
+    scatter[np.diag_indices(dimension)] += max(settings.shrinkage, 0.01) * total / dimension
+    projection = whitener(scatter)
+    if count > FULL_WIDTH_UP_TO and dimension > NARROW_WIDTH:
+        projection = projection @ _main_directions((means[:FULL_WIDTH_UP_TO] - centre) @ projection)
+    return Space(centre, projection)
+
+
+def whitener(covariance: np.ndarray) -> np.ndarray:
+    """An upper triangular W with Wᵀ·covariance·W = I.
+
+    This is the inverse of a Cholesky factor, taken by halves so that nearly all the work is in float32 matrix
+    products. NumPy's own routines work in float64 and have no triangular inverse, so they take several times as long.
+    """
+    size = len(covariance)
+    if size <= 64:
+        return np.linalg.inv(np.linalg.cholesky(covariance)).T
+    half = size // 2
+    result = np.zeros_like(covariance)
+    first = result[:half, :half] = whitener(covariance[:half, :half])
+    shared = first.T @ covariance[:half, half:]
+    second = result[half:, half:] = whitener(covariance[half:, half:] - shared.T @ shared)
+    result[:half, half:] = -first @ (shared @ second)
+    return result
+
+
+def _main_directions(rows: np.ndarray) -> np.ndarray:
+    """(D, NARROW_WIDTH) orthonormal columns near the leading principal axes of `rows`, by subspace iteration."""
+    basis = np.random.default_rng(0).standard_normal((rows.shape[1], NARROW_WIDTH), np.float32)
+    for _ in range(2):
+        basis = rows.T @ (rows @ basis)
+        gram = basis.T.astype(np.float64) @ basis
+        gram[np.diag_indices(NARROW_WIDTH)] += 1e-9 * np.trace(gram) / NARROW_WIDTH + 1e-30
+        basis = basis @ whitener(gram).astype(np.float32)
+    return basis

@@ -1,0 +1,87 @@
+"""Choosing a few sharp, varied views from a run of frames."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from edgefsl_runtime.backends.contract import Backend
+from edgefsl_runtime.enrollment.views import Shot
+
+MOST_VIEWS = 8
+_MOST_CANDIDATES = 40
+_SAME_VIEW = 0.99  # the cosine from which a frame adds nothing to a view that is already kept
+_DARK = 12  # grey levels: a lens cap, or a camera that has not woken up
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    shot: Shot
+    brightness: float
+    sharpness: float
+
+
+class ViewPicker:
+    """Watches any number of frames in bounded memory, by keeping the sharpest of each stretch of time."""
+
+    def __init__(self, backend: Backend, *, allow_dark: bool = False) -> None:
+        self.frames = 0
+        self._backend = backend
+        self._allow_dark = allow_dark
+        self._candidates: list[_Candidate] = []
+        self._stretch = 1  # frames for each candidate
+
+    def add(self, image: np.ndarray) -> None:
+        """Consider one uint8 BGR frame."""
+        shot = Shot.of(image, self._backend.model.manifest.size)
+        grey = cv2.cvtColor(shot.plain, cv2.COLOR_BGR2GRAY)
+        detail = float(cv2.meanStdDev(cv2.Laplacian(grey, cv2.CV_16S))[1].item())
+        candidate = _Candidate(shot, float(grey.mean()), detail)
+        if self.frames % self._stretch:
+            self._candidates[-1] = _sharpest([self._candidates[-1], candidate])
+        else:
+            if len(self._candidates) == _MOST_CANDIDATES:
+                self._candidates = [_sharpest(self._candidates[at : at + 2]) for at in range(0, _MOST_CANDIDATES, 2)]
+                self._stretch *= 2
+            self._candidates.append(candidate)
+        self.frames += 1
+
+    def pick(self) -> list[Shot]:
+        """The views worth keeping, in the order seen. None, if every frame is black."""
+        lit = [each for each in self._candidates if self._allow_dark or np.percentile(each.shot.plain, 99.9) > _DARK]
+        if not lit:
+            return []
+        settled = _after_exposure_settles(lit)
+        enough = 0.6 * np.percentile([each.sharpness for each in settled], 75)
+        shots = [each.shot for each in settled if each.sharpness >= enough]
+        embeddings = self._backend.embed([shot.plain for shot in shots])
+        return [shots[index] for index in sorted(_covering(embeddings @ embeddings.T))]
+
+
+def _sharpest(candidates: list[_Candidate]) -> _Candidate:
+    return max(candidates, key=lambda candidate: candidate.sharpness)
+
+
+def _after_exposure_settles(candidates: list[_Candidate]) -> list[_Candidate]:
+    """Without the frames at the start that are much darker or brighter than the run ends up."""
+    brightness = np.array([candidate.brightness for candidate in candidates])
+    final = np.sort(brightness[-max(1, len(brightness) // 4) :])
+    level = final[len(final) // 2]
+    if abs(brightness[0] - level) < 0.25 * level:
+        return candidates
+    first = int(np.argmax(np.abs(brightness - level) <= 0.05 * level))
+    steps = np.diff(brightness[: first + 1]) * np.sign(level - brightness[0])
+    # Exposure moves one way. A brightness that wanders belongs to the object, and those frames are wanted.
+    return candidates[first:] if (steps > -0.02 * level).all() else candidates
+
+
+def _covering(similarity: np.ndarray) -> list[int]:
+    """Greedily, the views that bring the most frames close to a kept one. A stray frame helps few, so it comes last."""
+    chosen: list[int] = []
+    nearest = np.full(len(similarity), -1.0)
+    while len(chosen) < MOST_VIEWS and nearest.min() < _SAME_VIEW:
+        gain = np.maximum(similarity, nearest).sum(axis=1)
+        chosen.append(int(np.where(nearest < _SAME_VIEW, gain, -np.inf).argmax()))
+        nearest = np.maximum(nearest, similarity[chosen[-1]])
+        nearest[chosen[-1]] = 1
+    return chosen

@@ -1,0 +1,77 @@
+"""A view: one picture of an object, with its embeddings."""
+
+import hashlib
+import io
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from edgefsl_runtime.backends.contract import Backend
+from edgefsl_runtime.enrollment.augment import ROWS_PER_VIEW, expand
+from edgefsl_runtime.model.preprocess import resize, resize_to
+from edgefsl_runtime.sources.photos import read_photo
+
+PICTURE_SIDE = 512
+"""The longest side of a stored picture: enough to zoom into, and to embed again with a larger model."""
+_VIEWS_PER_BATCH = 5
+
+
+@dataclass(frozen=True)
+class Shot:
+    """A picture on its way to becoming a view."""
+
+    picture: np.ndarray
+    """uint8 BGR, at most `PICTURE_SIDE` on its longer side."""
+    plain: np.ndarray
+    """uint8 (size, size, 3): exactly what the network would be given for the original."""
+    stored: bytes | None = None
+    """The picture's JPEG, if it has been stored before."""
+
+    @classmethod
+    def of(cls, image: np.ndarray, size: int) -> "Shot":
+        height, width = image.shape[:2]
+        scale = min(1.0, PICTURE_SIDE / max(height, width))
+        return cls(resize_to(image, max(1, round(width * scale)), max(1, round(height * scale))), resize(image, size))
+
+    @classmethod
+    def from_jpeg(cls, jpeg: bytes, size: int) -> "Shot":
+        picture = read_photo(io.BytesIO(jpeg))
+        return cls(picture, resize(picture, size), jpeg)
+
+    def jpeg(self) -> bytes:
+        full_colour = (cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
+        return (
+            self.stored or cv2.imencode(".jpg", self.picture, (cv2.IMWRITE_JPEG_QUALITY, 92, *full_colour))[1].tobytes()
+        )
+
+
+@dataclass(frozen=True)
+class View:
+    jpeg: bytes
+    vectors: np.ndarray
+    """float32 (ROWS_PER_VIEW, D), as laid out in `augment`."""
+
+    @property
+    def digest(self) -> str:
+        """The view's identity, which is its picture's."""
+        return digest_of(self.jpeg)
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def embed_shots(shots: Iterable[Shot], backend: Backend) -> Iterator[View]:
+    """A view for each shot. The copies are seeded by the picture, so a picture always gives the same view."""
+    shots = iter(shots)
+    while batch := list(itertools.islice(shots, _VIEWS_PER_BATCH)):
+        jpegs = [shot.jpeg() for shot in batch]
+        images = [
+            image
+            for shot, jpeg in zip(batch, jpegs, strict=True)
+            for image in expand(shot.picture, shot.plain, int(digest_of(jpeg), 16))
+        ]
+        yield from map(View, jpegs, backend.embed(images).reshape(len(batch), ROWS_PER_VIEW, -1))

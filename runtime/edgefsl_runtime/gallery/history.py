@@ -1,0 +1,123 @@
+"""Changes to which views belong to which name, each of which can be undone. All of it runs inside a transaction."""
+
+import sqlite3
+import time
+from collections.abc import Iterable
+
+import numpy as np
+
+from edgefsl_runtime.enrollment.augment import ROWS_PER_VIEW
+from edgefsl_runtime.enrollment.taught import summarise
+from edgefsl_runtime.enrollment.views import digest_of
+from edgefsl_runtime.errors import InputError
+from edgefsl_runtime.gallery.database import pack, unpack
+from edgefsl_runtime.gallery.identity import ModelIdentity
+
+UNDO_DEPTH = 100
+
+
+class Change:
+    """One step of the history. It is recorded only if it alters something."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._touched: set[str] = set()
+        last = connection.execute("SELECT seq FROM sqlite_sequence WHERE name = 'changes'").fetchone()
+        self._id = last[0] + 1 if last else 1
+
+    def add(self, name: str, negative: bool, digest: str) -> bool:
+        """Give a stored view to `name`. False if it has it already."""
+        added = self._connection.execute(
+            "INSERT INTO members SELECT :name, :negative, :digest, :id, NULL WHERE NOT EXISTS (SELECT 1 FROM members"
+            " WHERE name = :name AND negative = :negative AND digest = :digest AND removed IS NULL)",
+            {"name": name, "negative": negative, "digest": digest, "id": self._id},
+        ).rowcount
+        if added:
+            self._touched.add(name)
+        return bool(added)
+
+    def remove(self, name: str, digest: str | None = None) -> list[tuple[bool, str]]:
+        """Take one view, or all, from `name`. Returns whether each was a negative, and its digest."""
+        match = "name = :name AND removed IS NULL AND digest = coalesce(:digest, digest)"
+        values = {"name": name, "digest": digest, "id": self._id}
+        removed = self._connection.execute(f"SELECT negative, digest FROM members WHERE {match}", values).fetchall()
+        if removed:
+            self._connection.execute(f"UPDATE members SET removed = :id WHERE {match}", values)
+            self._touched.add(name)
+        return removed
+
+    def record(self, description: str, *, even_if_empty: bool = False) -> None:
+        if not self._touched and not even_if_empty:
+            return
+        connection = self._connection
+        connection.execute("INSERT INTO changes VALUES (?, ?, ?)", [self._id, description, time.time()])
+        refresh_summaries(connection, self._touched)
+        expired = connection.execute(
+            "SELECT id FROM changes ORDER BY id DESC LIMIT 1 OFFSET ?", [UNDO_DEPTH]
+        ).fetchone()
+        if expired:
+            connection.execute("DELETE FROM changes WHERE id <= ?", expired)
+            _erase(connection, "removed <= ?", expired)
+
+
+def undo(connection: sqlite3.Connection) -> str:
+    """Take the last change back, and return its description."""
+    last = connection.execute("SELECT id, description FROM changes ORDER BY id DESC LIMIT 1").fetchone()
+    if last is None:
+        raise InputError("There is nothing to undo.")
+    touched = connection.execute("SELECT name FROM members WHERE added = :id OR removed = :id", {"id": last[0]})
+    names = {name for (name,) in touched}
+    connection.execute("UPDATE members SET removed = NULL WHERE removed = ?", last[:1])
+    _erase(connection, "added = ?", last[:1])
+    connection.execute("DELETE FROM changes WHERE id = ?", last[:1])
+    refresh_summaries(connection, names)
+    return str(last[1])
+
+
+def purge(connection: sqlite3.Connection, name: str) -> bool:
+    """Erase every trace of `name`, under its earlier names too. False if there is none."""
+    condition = "name = :name OR (removed IS NOT NULL AND digest IN (SELECT digest FROM members WHERE name = :name))"
+    if not _erase(connection, condition, {"name": name}):
+        return False
+    connection.execute(
+        "DELETE FROM changes WHERE NOT EXISTS (SELECT 1 FROM members WHERE added = changes.id)"
+        " AND NOT EXISTS (SELECT 1 FROM members WHERE removed = changes.id)"
+    )
+    refresh_summaries(connection, [name])
+    # An empty step, so that an undo meant for the purge does not take back some earlier change instead.
+    Change(connection).record("", even_if_empty=True)
+    return True
+
+
+def refresh_summaries(connection: sqlite3.Connection, names: Iterable[str]) -> None:
+    identity = ModelIdentity.read(connection)
+    dimension = identity.dimension if identity else 0
+    for name in names:
+        connection.execute("DELETE FROM summaries WHERE name = ?", [name])
+        for negative in (False, True):
+            if digests := live_digests(connection, name, negative):
+                vectors = summarise(read_vectors(connection, digest, dimension) for digest in digests)
+                row = [name, negative, digest_of("".join(digests).encode()), len(digests), pack(vectors)]
+                connection.execute("INSERT INTO summaries VALUES (?, ?, ?, ?, ?)", row)
+
+
+def live_digests(connection: sqlite3.Connection, name: str, negative: bool) -> list[str]:
+    query = "SELECT digest FROM members WHERE name = ? AND negative = ? AND removed IS NULL ORDER BY digest"
+    return [str(digest) for (digest,) in connection.execute(query, [name, negative])]
+
+
+def read_vectors(connection: sqlite3.Connection, digest: str, dimension: int) -> np.ndarray:
+    row = connection.execute("SELECT vectors FROM embeddings WHERE digest = ?", [digest]).fetchone()
+    return unpack(row and row[0], ROWS_PER_VIEW, dimension)
+
+
+def _erase(connection: sqlite3.Connection, condition: str, values: tuple | dict) -> bool:
+    """Delete the members that meet `condition`, and the pictures that only they used."""
+    doomed = connection.execute(f"SELECT rowid, digest FROM members WHERE {condition}", values).fetchall()
+    connection.executemany("DELETE FROM members WHERE rowid = ?", [row[:1] for row in doomed])
+    for table in ("pictures", "embeddings"):
+        connection.executemany(
+            f"DELETE FROM {table} WHERE digest = :digest AND NOT EXISTS (SELECT 1 FROM members WHERE digest = :digest)",
+            [{"digest": digest} for _, digest in doomed],
+        )
+    return bool(doomed)

@@ -1,0 +1,30 @@
+"""What may be an object's name, and its one canonical spelling."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable
+
+from edgefsl_runtime.errors import InputError
+
+MAX_NAME_LENGTH = 200
+
+
+def clean_name(name: str) -> str:
+    """`name` in composed Unicode without outer blanks, so that names that look alike are one object."""
+    if not isinstance(name, str):
+        raise InputError(f"A name must be text, not {type(name).__name__}.")
+    # Decomposed text is up to four times as long, and the first test spares normalising a huge one.
+    if len(name) > 4 * MAX_NAME_LENGTH or len(name := unicodedata.normalize("NFC", name).strip()) > MAX_NAME_LENGTH:
+        raise InputError(f"A name can have at most {MAX_NAME_LENGTH} characters.")
+    if not name:
+        raise InputError("A name cannot be empty.")
+    if any(unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") for character in name):
+        raise InputError(f"The name {name!r} holds a control character or is not valid Unicode.")
+    return name
+
+
+def no_such_object(name: str, names: Iterable[str]) -> InputError:
+    """The error for a name that is not enrolled, with the likeliest one meant."""
+    close = difflib.get_close_matches(name, list(names), n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else "`edgefsl gallery list` shows the names."
+    return InputError(f"No object is called {name!r}. {hint}")

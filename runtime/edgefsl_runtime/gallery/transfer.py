@@ -1,0 +1,62 @@
+"""Moving objects between galleries. An archive is itself a gallery file, without the undo history."""
+
+from collections.abc import Generator, Iterator
+from pathlib import Path
+
+from edgefsl_runtime.atomic import replacing
+from edgefsl_runtime.backends.contract import Backend
+from edgefsl_runtime.enrollment.views import Shot, View, embed_shots
+from edgefsl_runtime.errors import GalleryError, InputError
+from edgefsl_runtime.gallery.identity import ModelIdentity
+from edgefsl_runtime.gallery.names import clean_name
+from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery, Member
+
+
+def export_gallery(gallery: Gallery, path: Path, *, overwrite: bool = False) -> int:
+    """Write the objects to an archive, and return how many there are. Forgotten pictures stay behind."""
+    if path.exists() and gallery.path is not None and gallery.path.exists() and path.samefile(gallery.path):
+        raise InputError(f"{path} is the gallery itself. Export to another file.")
+    if path.is_dir() or (path.exists() and not overwrite):
+        raise InputError(f"{path} already exists. Choose another file, or replace it with --overwrite.")
+    with gallery.database.reading():
+        model = gallery.model()
+        if model is None or not gallery.counts():
+            raise InputError("The gallery is empty, so there is nothing to export.")
+        try:
+            with replacing(path) as new, Gallery(new) as archive:
+                archive.add(read_views(gallery), model)
+                with archive.database.writing() as connection:
+                    connection.execute("DELETE FROM changes")
+        except OSError as error:
+            raise GalleryError(f"Cannot write {path}: {error.strerror}.") from None
+        return len(gallery.objects())
+
+
+def open_archive(path: Path) -> Gallery:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    return Gallery(path)
+
+
+def read_views(gallery: Gallery) -> Iterator[tuple[Member, View]]:
+    """Every view that is in use, checked as a stranger's file must be."""
+    with gallery.database.reading():
+        model = gallery.model()
+        for stored in gallery.counts():
+            is_empty_scene = stored == Member(EMPTY_SCENE, negative=True)
+            member = stored if is_empty_scene else Member(clean_name(stored.name), stored.negative)
+            for digest in gallery.digests(stored):
+                yield (
+                    member,
+                    View(gallery.picture(digest), gallery.vectors([digest], model.dimension if model else 0)[0]),
+                )
+
+
+def convert_views(
+    archive: Gallery, model: ModelIdentity, backend: Backend
+) -> Generator[tuple[Member, View], None, None]:
+    """The archive's views for `model`: as they are if it made them, and otherwise embedded again."""
+    own = archive.model()
+    for member, view in read_views(archive):
+        shot = Shot.from_jpeg(view.jpeg, model.size)  # a picture that does not decode would block every later reembed
+        yield member, view if own and own.matches(model) else next(embed_shots([shot], backend))

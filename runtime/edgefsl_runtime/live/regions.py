@@ -1,0 +1,74 @@
+"""Which parts of a frame are looked at."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgefsl_runtime.errors import InputError
+from edgefsl_runtime.model.preprocess import resize
+from edgefsl_runtime.predictions import Box
+
+BoxesLike = Sequence[float] | Sequence[Sequence[float]] | np.ndarray
+
+
+@dataclass(frozen=True)
+class Crops:
+    """The regions of one frame, ready for the network."""
+
+    boxes: list[Box]
+    images: list[np.ndarray]
+    """uint8 (size, size, 3) BGR."""
+
+
+@dataclass(frozen=True)
+class Regions:
+    """Fixed boxes, or with None the whole frame."""
+
+    boxes: tuple[Box, ...] | None = None
+
+    @classmethod
+    def of(cls, roi: BoxesLike | None) -> "Regions":
+        """From one x1, y1, x2, y2 box or an (N, 4) array of them."""
+        if roi is None:
+            return cls()
+        try:
+            corners = np.asarray(roi, float)
+        except (TypeError, ValueError):
+            corners = np.full(1, np.nan)
+        if corners.size and (corners.ndim not in (1, 2) or corners.shape[-1] != 4 or not (abs(corners) < 1e9).all()):
+            raise InputError("A box is four numbers: x1, y1, x2, y2 in pixels.")
+        boxes = tuple(
+            (round(x1), round(y1), round(x2), round(y2)) for x1, y1, x2, y2 in corners.reshape(-1, 4).tolist()
+        )
+        for box in boxes:
+            if box[2] <= box[0] or box[3] <= box[1]:
+                raise InputError(
+                    f"The box {_show(box)} has no area. Give x1,y1,x2,y2 in pixels, with x2 > x1 and y2 > y1."
+                )
+        return cls(boxes)
+
+    def decode_side(self, size: int) -> int | None:
+        """The side down to which a JPEG may be decoded. A box may be small, so with boxes all pixels are needed."""
+        return size * 3 // 2 if self.boxes is None else None
+
+    def crop(self, image: np.ndarray, size_wh: tuple[int, int]) -> list[tuple[Box, np.ndarray]]:
+        """Each box, clipped to the frame, and the pixels in it."""
+        width, height = size_wh
+        if self.boxes is None:
+            return [((0, 0, width, height), image)]
+        crops = []
+        for box in self.boxes:
+            x1, y1, x2, y2 = clipped = (max(box[0], 0), max(box[1], 0), min(box[2], width), min(box[3], height))
+            if x2 <= x1 or y2 <= y1:
+                raise InputError(f"The box {_show(box)} lies outside the {width}×{height} frame.")
+            crops.append((clipped, image[y1:y2, x1:x2]))
+        return crops
+
+    def prepare(self, image: np.ndarray, size_wh: tuple[int, int], size: int) -> Crops:
+        crops = self.crop(image, size_wh)
+        return Crops([box for box, _ in crops], [resize(pixels, size) for _, pixels in crops])
+
+
+def _show(box: Box) -> str:
+    return ",".join(map(str, box))

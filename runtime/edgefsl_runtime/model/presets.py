@@ -1,0 +1,145 @@
+"""Ready-made models. The package holds their graphs without weights; the publisher's are fetched on first use."""
+
+import difflib
+import hashlib
+import json
+import logging
+import os
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import platformdirs
+import safetensors.numpy
+from onnx import numpy_helper
+
+from edgefsl_runtime.atomic import replacing
+from edgefsl_runtime.errors import ModelError
+from edgefsl_runtime.model.folder import MANIFEST_FILE, Model, check_replaceable
+from edgefsl_runtime.model.graph import fold_batch_norm
+
+log = logging.getLogger(__name__)
+
+PRESET_FOLDER = Path(__file__).with_name("preset_graphs")
+WEIGHTS_FILE = "weights.json"
+
+# A released preset never changes and is never removed, because galleries name it. A better model gets a new
+# folder, and the short name here moves to it.
+PRESETS = {"default": "mobilenetv3-large-192"}
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Where a preset's weights are published, and what they must hash to."""
+
+    repository: str
+    revision: str
+    sha256: str
+    megabytes: int
+
+    @classmethod
+    def of(cls, preset: str) -> "Weights":
+        return cls(**json.loads((PRESET_FOLDER / preset / WEIGHTS_FILE).read_bytes()))
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("EDGEFSL_CACHE") or platformdirs.user_cache_path("edgefsl"))
+
+
+def locate(model: str | os.PathLike[str]) -> str:
+    """What `model` stands for from anywhere and for good: a preset's full name, or a folder's absolute path."""
+    if isinstance(model, str) and (model in PRESETS or _is_preset(model)):
+        return PRESETS.get(model, model)
+    path = Path(model).expanduser()
+    if os.fspath(model) and path.is_dir():
+        return str(path.resolve())
+    if path.suffix in (".pt", ".onnx") or str(model).startswith("timm:"):
+        raise ModelError(f"{model} is not a model folder. Make one with `edgefsl export {model} --out DIR`.")
+    close = difflib.get_close_matches(str(model), PRESETS, n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"Give a model folder or one of: {', '.join(PRESETS)}."
+    raise ModelError(f"There is no model {str(model)!r}. {hint}")
+
+
+def load_model(model: str | os.PathLike[str]) -> Model:
+    """Load a preset or a model folder. A preset is fetched if this is its first use."""
+    location = locate(model)
+    if not _is_preset(location):
+        return Model.load(Path(location))
+    if not is_cached(location):
+        _assemble(location)
+    return Model.load(_cached_folder(location))
+
+
+def is_cached(preset: str) -> bool:
+    return (_cached_folder(preset) / MANIFEST_FILE).exists()
+
+
+def pull(name: str, out: Path | None = None) -> Path:
+    """Make sure that a preset is in the cache and whole, copy it to `out` if given, and return its folder."""
+    if not _is_preset(preset := PRESETS.get(name, name)):
+        raise ModelError(f"There is no preset {name!r}. The presets are: {', '.join(PRESETS)}.")
+    if out is not None:
+        check_replaceable(out)
+    try:
+        Model.load(_cached_folder(preset)).read_graph()
+    except ModelError:
+        shutil.rmtree(_cached_folder(preset), ignore_errors=True)
+        _assemble(preset)
+    if out is None:
+        return _cached_folder(preset)
+    with replacing(out) as copy:
+        shutil.copytree(_cached_folder(preset), copy)
+    return out
+
+
+def _is_preset(name: str) -> bool:
+    return any(name == folder.name for folder in PRESET_FOLDER.iterdir())
+
+
+def _cached_folder(preset: str) -> Path:
+    return cache_folder() / "models" / preset
+
+
+def _assemble(preset: str) -> None:
+    from filelock import FileLock
+
+    folder = _cached_folder(preset)
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.parent / ".lock"):  # two first uses at once fetch once
+            if is_cached(preset):
+                return
+            with replacing(folder) as new_folder:
+                skeleton = Model.load(PRESET_FOLDER / preset)
+                graph = skeleton.read_graph()
+                weights = safetensors.numpy.load(_download(preset))
+                for tensor in graph.graph.initializer:
+                    if tensor.name in weights:
+                        tensor.CopyFrom(numpy_helper.from_array(weights.pop(tensor.name), tensor.name))
+                fold_batch_norm(graph.graph)
+                replace(skeleton, folder=new_folder).save(graph)
+    except OSError as error:
+        raise ModelError(
+            f"Cannot write the model cache {folder.parent}: {error.strerror}. Set EDGEFSL_CACHE to a writable folder."
+        ) from None
+
+
+def _download(preset: str) -> bytes:
+    from huggingface_hub import hf_hub_download
+
+    weights = Weights.of(preset)
+    log.info("Fetching %s (%d MB) from huggingface.co, once", weights.repository, weights.megabytes)
+    for force in (False, True):  # a damaged copy in the hub's own cache is fetched afresh
+        try:
+            path = hf_hub_download(
+                weights.repository, "model.safetensors", revision=weights.revision, force_download=force
+            )
+            data = Path(path).read_bytes()
+        except Exception as error:  # the client's HTTP library, and so its errors, differ between versions
+            raise ModelError(
+                f"Cannot fetch {weights.repository} from huggingface.co ({type(error).__name__}). Connect once, or run "
+                f"`edgefsl models pull {preset} --out DIR` on another machine and pass the copy as --model DIR."
+            ) from None
+        if hashlib.sha256(data).hexdigest() == weights.sha256:
+            return data
+    raise ModelError(f"The download of {weights.repository} does not have the expected hash, so it was not used.")

@@ -1,0 +1,87 @@
+"""What recognition answers."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from edgefsl_runtime.enrollment.head import Head, Ranking
+
+Box = tuple[int, int, int, int]
+"""x1, y1, x2, y2 in pixels of the upright frame."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    label: str
+    score: float
+    """A cosine."""
+    probability: float | None = None
+    """The softmax of τ·cosine over all classes, for a model with a learnt τ."""
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = {"label": self.label, "score": round(self.score, 6)}
+        return fields if self.probability is None else {**fields, "probability": round(self.probability, 6)}
+
+
+@dataclass(frozen=True)
+class Prediction:
+    label: str | None
+    """None for an unknown object."""
+    score: float
+    """The best candidate's cosine; 0 when nothing is enrolled."""
+    box: Box
+    candidates: tuple[Candidate, ...]
+    """The best classes, best first, even when the object is unknown."""
+
+    def to_dict(self) -> dict[str, Any]:
+        candidates = [candidate.to_dict() for candidate in self.candidates]
+        return {"label": self.label, "score": round(self.score, 6), "box": list(self.box), "candidates": candidates}
+
+
+@dataclass(frozen=True)
+class Result:
+    """The answers for one frame of a stream."""
+
+    source: str
+    frame: int
+    """Counted from 0. Dropped frames leave gaps."""
+    time: float
+    """Seconds since the source's first frame."""
+    predictions: list[Prediction]
+    image: np.ndarray = field(repr=False, compare=False)
+    """uint8 (H, W, 3) BGR."""
+    dropped: int = 0
+    """How many frames of a live source were passed over so far, because newer ones had arrived."""
+    age: float = field(default=0.0, compare=False)
+    """Seconds from reading the frame to this answer."""
+
+    def to_dict(self) -> dict[str, Any]:
+        predictions = [prediction.to_dict() for prediction in self.predictions]
+        timing = {"frame": self.frame, "time": round(self.time, 6), "dropped": self.dropped}
+        return {"source": self.source, **timing, "predictions": predictions}
+
+
+def decide(ranking: Ranking, head: Head, boxes: Sequence[Box], *, top: int, scale: float | None) -> list[Prediction]:
+    """A prediction for each row of `ranking`."""
+    top = min(top, len(head.names))
+    rows = zip(
+        ranking.classes[:, :top].tolist(),
+        ranking.scores[:, :top].clip(-1, 1).tolist(),
+        ranking.log_total[:, 0].tolist(),
+        head.accepts(ranking).tolist(),
+        boxes,
+        strict=True,
+    )
+    predictions = []
+    for classes, scores, log_total, accepted, box in rows:
+        candidates = tuple(
+            Candidate(head.names[index], score, min(1.0, math.exp(scale * score - log_total)) if scale else None)
+            for index, score in zip(classes, scores, strict=True)
+        )
+        predictions.append(
+            Prediction(candidates[0].label if accepted else None, scores[0] if top else 0.0, box, candidates)
+        )
+    return predictions

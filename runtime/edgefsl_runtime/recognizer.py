@@ -1,0 +1,238 @@
+"""The one object that users learn."""
+
+import itertools
+import logging
+import os
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import numpy as np
+
+from edgefsl_runtime.backends.select import open_backend, parse_device
+from edgefsl_runtime.enrollment.collecting import Material
+from edgefsl_runtime.enrollment.head import Head
+from edgefsl_runtime.enrollment.report import EnrollReport
+from edgefsl_runtime.enrollment.rule import Rule
+from edgefsl_runtime.errors import EdgeFSLError, InputError
+from edgefsl_runtime.gallery.binding import ModelLike, choose_model
+from edgefsl_runtime.gallery.follower import Follower
+from edgefsl_runtime.gallery.names import clean_name, no_such_object
+from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery, Member
+from edgefsl_runtime.gallery.transfer import export_gallery
+from edgefsl_runtime.live.loop import recognise
+from edgefsl_runtime.live.regions import BoxesLike, Crops, Regions
+from edgefsl_runtime.parallel import map_ahead
+from edgefsl_runtime.predictions import Prediction, Result
+from edgefsl_runtime.scorer import Scorer
+from edgefsl_runtime.sources.frames import Notice
+from edgefsl_runtime.sources.photos import ImageLike, is_one_item, load_image
+from edgefsl_runtime.sources.source import SourceLike, parse_sources
+from edgefsl_runtime.teacher import Progress, Teacher
+
+log = logging.getLogger(__name__)
+
+MAX_CANDIDATES = 1000
+_IMAGES_AT_ONCE = 64
+
+
+class Recognizer:
+    """Learns objects from a few pictures, and names them in photos and streams. Threads may share one.
+
+    An image is a path, a PIL image, or a uint8 (H, W, 3) array in OpenCV's BGR order.
+
+    Args:
+        model: a preset's name or a model folder. Left out: the gallery's own model, else `default`.
+        gallery: the file that keeps the objects. Left out: they are kept in memory.
+        device: `auto`, `cpu` or `cuda[:N]`. A named device is used, or this raises.
+        weights: `auto`, `imprint` or `attention`.
+        threshold: a cosine that replaces the derived test for unknown objects.
+        metric: False gives Qi's exact rule: the plain cosine with the renormalised mean of the views.
+        augment: whether augmented copies count in that mean. Left out: only with the metric.
+        base_classes: False hides the classes that the model was trained on.
+        candidates: how many of the best classes a prediction lists.
+    """
+
+    def __init__(
+        self,
+        model: ModelLike | None = None,
+        gallery: str | os.PathLike[str] | None = None,
+        device: str = "auto",
+        *,
+        weights: str = "auto",
+        threshold: float | None = None,
+        metric: bool = True,
+        augment: bool | None = None,
+        base_classes: bool = True,
+        candidates: int = 5,
+    ) -> None:
+        parse_device(device)
+        if not isinstance(candidates, int) or candidates < 1:
+            raise InputError(f"candidates must be a whole number of at least 1, not {candidates!r}.")
+        top = min(candidates, MAX_CANDIDATES)
+        with ExitStack() as resources:
+            self.gallery = resources.enter_context(Gallery(gallery))
+            self.model, identity = choose_model(model, self.gallery.model())
+            self.gallery.require_model(identity)
+            rule = Rule.choose(
+                self.model,
+                weights=weights,
+                metric=metric,
+                augment=augment,
+                base_classes=base_classes,
+                threshold=threshold,
+            )
+            self.backend = resources.enter_context(open_backend(self.model, device, top=top))
+            self._follower = resources.enter_context(closing(Follower(self.gallery, self.model, identity, rule)))
+            self._scorer = Scorer(self.backend, top=top)
+            self._teacher = Teacher(self.gallery, self.backend, identity, self._follower)
+            self._resources: ExitStack | None = resources.pop_all()
+
+    def __enter__(self) -> "Recognizer":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        resources, self._resources = self._resources, None
+        if resources is not None:
+            resources.close()
+
+    @property
+    def device(self) -> str:
+        """The device that is really in use."""
+        return self.backend.device
+
+    @property
+    def labels(self) -> list[str]:
+        """Every name that a prediction can give: enrolled objects and base classes."""
+        return sorted(self._head().names)
+
+    def enroll(
+        self, name: str, images: Material, *, roi: BoxesLike | None = None, seconds: float | None = None
+    ) -> EnrollReport:
+        """Teach an object, or add views to it. It is on disk when this returns.
+
+        `images` is an image, a folder, a video or a camera, or a list of them. Photos are all kept. From a video or
+        camera a few views are chosen, out of the first `seconds`: by default 3 of a camera and all of a file.
+        """
+        return self._teach([(Member(clean_name(name)), images)], roi, seconds)[0]
+
+    def enroll_many(
+        self, objects: Mapping[str, Material], *, roi: BoxesLike | None = None, progress: Progress = iter
+    ) -> list[EnrollReport]:
+        """Teach many objects as one change, which is much faster than one by one."""
+        return self._teach(
+            [(Member(clean_name(name)), images) for name, images in objects.items()], roi, None, progress
+        )
+
+    def enroll_negative(
+        self, name: str | None, images: Material, *, roi: BoxesLike | None = None, seconds: float | None = None
+    ) -> EnrollReport:
+        """Teach what the object `name` is not, or with None the empty scene, which is no object at all."""
+        if name is not None and (name := clean_name(name)) not in (labels := self.labels):
+            raise no_such_object(name, labels)
+        return self._teach([(Member(name or EMPTY_SCENE, negative=True), images)], roi, seconds)[0]
+
+    def forget(self, name: str, *, purge: bool = False) -> None:
+        """Remove an object. `undo` brings it back, unless `purge` has erased its pictures."""
+        self._require_open()
+        self.gallery.forget(clean_name(name), purge=purge)
+        self._follower.expire()
+
+    def rename(self, old: str, new: str, *, merge: bool = False) -> None:
+        self._require_open()
+        self.gallery.rename(old, new, merge=merge)
+        self._follower.expire()
+
+    def undo(self) -> str | None:
+        """Take the gallery's last change back, and describe it."""
+        self._require_open()
+        undone = self.gallery.undo()
+        self._follower.expire()
+        return undone
+
+    def export_gallery(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> int:
+        """Write the objects to one file, and return how many there are."""
+        self._require_open()
+        return export_gallery(self.gallery, Path(path), overwrite=overwrite)
+
+    def import_gallery(self, path: str | os.PathLike[str], *, progress: Progress = iter) -> list[EnrollReport]:
+        """Merge in the objects of an exported file, whichever model it was made with."""
+        self._require_open()
+        return self._teacher.merge(Path(path), progress=progress)
+
+    def predict(self, image: ImageLike, *, roi: BoxesLike | None = None) -> Prediction:
+        """Name what the image shows, or what one x1, y1, x2, y2 box of it does."""
+        regions = Regions.of(roi)
+        if regions.boxes is not None and len(regions.boxes) != 1:
+            raise InputError("predict takes one box. For any number of them, use predict_regions.")
+        return self._scorer.score([self._prepare(image, regions)], self._head())[0][0]
+
+    def predict_regions(self, image: ImageLike, *, roi: BoxesLike | None = None) -> list[Prediction]:
+        """A prediction for each of (N, 4) x1, y1, x2, y2 boxes, such as a detector gives."""
+        return self._scorer.score([self._prepare(image, Regions.of(roi))], self._head())[0]
+
+    def predict_batch(self, images: Iterable[ImageLike]) -> list[Prediction]:
+        head = self._head()
+        return [regions[0] for batch in self._batches(images) for regions in self._scorer.score(batch, head)]
+
+    def embed(self, images: Iterable[ImageLike]) -> np.ndarray:
+        """float32 (N, D) unit rows, in the backbone's own space."""
+        self._require_open()
+        batches = [self.backend.embed([crops.images[0] for crops in batch]) for batch in self._batches(images)]
+        return np.concatenate([np.zeros((0, self.model.manifest.dimension), np.float32), *batches])
+
+    def stream(self, *sources: SourceLike, roi: BoxesLike | None = None, reuse: bool = True) -> Iterator[Result]:
+        """Results for one or many sources: every frame of a file, and the newest of a live source, which reconnects.
+
+        With `reuse`, a frame in which nothing has changed takes the last answer without running the network.
+        """
+        return _results_only(self.watch(*sources, roi=roi, reuse=reuse))
+
+    def watch(
+        self, *sources: SourceLike, roi: BoxesLike | None = None, reuse: bool = True, reduced: bool = False
+    ) -> Generator[Result | Notice | None, None, None]:
+        """`stream`, with notices of sources that go offline, and None ten times a second while nothing arrives."""
+        self._head()
+        parsed, regions = parse_sources(sources), Regions.of(roi)
+        return recognise(parsed, regions, self._scorer, lambda: self._head(wait=False), reuse=reuse, reduced=reduced)
+
+    def _head(self, *, wait: bool = True) -> Head:
+        self._require_open()
+        return self._follower.current(wait=wait).head
+
+    def _teach(
+        self,
+        lessons: list[tuple[Member, Material]],
+        roi: BoxesLike | None,
+        seconds: float | None,
+        progress: Progress = iter,
+    ) -> list[EnrollReport]:
+        self._require_open()
+        return self._teacher.teach(lessons, Regions.of(roi), seconds=seconds, progress=progress)
+
+    def _prepare(self, image: ImageLike, regions: Regions) -> Crops:
+        size = self._scorer.size
+        return regions.prepare(*load_image(image, min_side=regions.decode_side(size)), size)
+
+    def _batches(self, images: Iterable[ImageLike]) -> Iterator[list[Crops]]:
+        if is_one_item(images):
+            images = [images]  # type: ignore[list-item]
+        prepared = map_ahead(lambda image: self._prepare(image, Regions()), images)
+        while batch := list(itertools.islice(prepared, _IMAGES_AT_ONCE)):
+            yield batch
+
+    def _require_open(self) -> None:
+        if self._resources is None:
+            raise EdgeFSLError("This Recognizer has been closed.")
+
+
+def _results_only(items: Generator[Result | Notice | None, None, None]) -> Iterator[Result]:
+    with closing(items):
+        for item in items:
+            if isinstance(item, Notice):
+                log.warning("%s", item.message)
+            elif item is not None:
+                yield item

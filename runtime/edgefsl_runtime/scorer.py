@@ -1,0 +1,26 @@
+"""From prepared regions to predictions: the step that photos and streams share."""
+
+import itertools
+from collections.abc import Sequence
+
+from edgefsl_runtime.backends.contract import Backend
+from edgefsl_runtime.enrollment.head import Head
+from edgefsl_runtime.live.regions import Crops
+from edgefsl_runtime.predictions import Prediction, decide
+
+
+class Scorer:
+    def __init__(self, backend: Backend, *, top: int) -> None:
+        self.backend = backend
+        self.size = backend.model.manifest.size
+        self._top = top
+
+    def score(self, frames: Sequence[Crops], head: Head) -> list[list[Prediction]]:
+        """For each frame, a prediction for each of its regions. All the regions run as one batch."""
+        images = [image for crops in frames for image in crops.images]
+        boxes = [box for crops in frames for box in crops.boxes]
+        if not images:
+            return [[] for _ in frames]
+        ranking = self.backend.rank(images, head)
+        predictions = iter(decide(ranking, head, boxes, top=self._top, scale=self.backend.model.manifest.scale))
+        return [list(itertools.islice(predictions, len(crops.boxes))) for crops in frames]

@@ -1,0 +1,96 @@
+"""Local cameras and GStreamer pipelines, through OpenCV."""
+
+import itertools
+import logging
+import os
+import re
+import sys
+import time
+from collections.abc import Generator
+from pathlib import Path
+
+import cv2
+
+from edgefsl_runtime.errors import SourceError
+from edgefsl_runtime.sources.frames import Frame, Unreachable
+from edgefsl_runtime.sources.photos import load_image
+from edgefsl_runtime.sources.source import Kind, Source
+
+log = logging.getLogger(__name__)
+
+WANTED_SIZE_WH = (1280, 720)
+V4L_DEVICES = Path("/sys/class/video4linux")
+_CSI_DRIVERS = re.compile(r"vi-output|unicam|rp1-cfe|imx\d+|ov\d+")
+
+
+def read_camera(source: Source) -> Generator[Frame, None, None]:
+    """The frames of a camera or pipeline, until it fails."""
+    capture = _open_pipeline(source) if source.kind is Kind.PIPELINE else _open_device(source)
+    try:
+        start = time.monotonic()
+        for index in itertools.count():
+            grabbed, image = capture.read()
+            if not grabbed:
+                raise Unreachable(f"Camera {source.name} stopped sending frames.")
+            if index == 0:  # cameras ignore settings in silence, so the real mode is reported
+                codec = (int(capture.get(cv2.CAP_PROP_FOURCC)) & 0xFFFFFFFF).to_bytes(4, "little")
+                mode = f"{image.shape[1]}×{image.shape[0]} at {capture.get(cv2.CAP_PROP_FPS):.0f} fps"
+                log.info("Camera %s gives %s %s", source.name, mode, codec.decode() if codec.isalnum() else "")
+            yield Frame(load_image(image)[0], source.name, index, time.monotonic() - start, live=True)
+    finally:
+        capture.release()
+
+
+def has_gstreamer() -> bool:
+    return re.search(r"GStreamer:\s+YES", cv2.getBuildInformation()) is not None
+
+
+def list_cameras() -> dict[str, str]:
+    """Linux's capture devices, as the source string to use and the camera's own name."""
+    stable = {path.resolve().name: str(path) for path in Path("/dev/v4l/by-id").glob("*")}
+    cameras = {}
+    for device in sorted(V4L_DEVICES.glob("video*")):
+        if _read_attribute(device.name, "index") == "0":  # the other nodes of a camera carry metadata
+            name = _read_attribute(device.name, "name")
+            cameras["csi://0" if _CSI_DRIVERS.search(name) else stable.get(device.name, f"/dev/{device.name}")] = name
+    return cameras
+
+
+def _open_device(source: Source) -> cv2.VideoCapture:
+    if sys.platform == "linux":
+        # Resolved at each open: a stable link points to a new number after the camera is plugged in again.
+        path = Path(f"/dev/video{source.location}" if source.location.isdecimal() else source.location).resolve()
+        if not path.exists():
+            found = ", ".join(list_cameras())
+            raise SourceError(f"There is no camera {source.name}. " + (f"Try {found}." if found else "Plug one in."))
+        if _CSI_DRIVERS.search(_read_attribute(path.name, "name")):
+            raise SourceError(f"Camera {source.name} is a CSI camera, which gives raw sensor data. Use csi://0.")
+        if not os.access(path, os.R_OK | os.W_OK):
+            raise SourceError(f"Camera {source.name} may not be opened. Add this user to the group `video`.")
+        capture = cv2.VideoCapture(str(path), cv2.CAP_V4L2)
+    else:
+        capture = cv2.VideoCapture(int(source.location))
+    if not capture.isOpened():
+        raise SourceError(f"Cannot open camera {source.name}. Close any other program that uses it.")
+    # Uncompressed 720p over USB 2 gives only 10 frames a second.
+    capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
+    capture.set(cv2.CAP_PROP_FRAME_WIDTH, WANTED_SIZE_WH[0])
+    capture.set(cv2.CAP_PROP_FRAME_HEIGHT, WANTED_SIZE_WH[1])
+    return capture
+
+
+def _open_pipeline(source: Source) -> cv2.VideoCapture:
+    if not has_gstreamer():
+        raise SourceError(
+            f"{source.name} needs an OpenCV built with GStreamer, and pip's is not. "
+            "Install the system's (python3-opencv) and run `pip uninstall opencv-python`."
+        )
+    capture = cv2.VideoCapture(source.location, cv2.CAP_GSTREAMER)
+    if not capture.isOpened():
+        raise SourceError(f"GStreamer cannot start {source.name}. Try the pipeline with gst-launch-1.0.")
+    return capture
+
+
+def _read_attribute(device: str, attribute: str) -> str:
+    path = V4L_DEVICES / device / attribute
+    return path.read_text(errors="replace").strip() if path.exists() else ""

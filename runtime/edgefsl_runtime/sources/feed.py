@@ -1,0 +1,152 @@
+"""Capture beside inference: a thread for each source, and one place to collect what they read."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from edgefsl_runtime.sources.frames import Frame, Notice
+from edgefsl_runtime.sources.reader import read, stay_connected
+from edgefsl_runtime.sources.source import Source
+
+Prepared = TypeVar("Prepared")
+
+# How far a file is read ahead. The byte limit keeps 4K video from filling a small device's memory.
+_AHEAD_FRAMES = 32
+_AHEAD_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class Capture(Generic[Prepared]):
+    """A frame that is ready for the network."""
+
+    lane: int
+    """The position of its source in the feed."""
+    frame: Frame
+    prepared: Prepared
+    dropped: int
+    """How many frames of this source newer ones have replaced so far."""
+
+
+@dataclass
+class _Lane:
+    room: threading.Condition
+    waiting: deque[Capture | Notice | Exception] = field(default_factory=deque)
+    dropped: int = 0
+    ended: bool = False
+
+
+class Feed(Generic[Prepared]):
+    """Reads sources in the background. A live source offers only its newest frame; the others offer every frame.
+
+    `prepare(lane, frame)` runs on the source's thread, so that resizing overlaps with inference.
+    """
+
+    def __init__(
+        self, sources: Sequence[Source], prepare: Callable[[int, Frame], Prepared], *, min_side: int | None = None
+    ) -> None:
+        self._prepare = prepare
+        self._stop = threading.Event()
+        lock = threading.Lock()
+        self._arrival = threading.Condition(lock)
+        self._lanes = [_Lane(threading.Condition(lock)) for _ in sources]
+        self._next_lane = 0
+        self._threads = []
+        for number, source in enumerate(sources):
+            if source.is_live:
+                items = stay_connected(source, self._stop, patient=len(sources) > 1)
+            else:
+                items = read(source, min_side=min_side)
+            # A daemon, because a stalled network read cannot be interrupted and must not hold up the exit.
+            thread = threading.Thread(target=self._capture, args=(number, items), name="edgefsl-capture", daemon=True)
+            thread.start()
+            self._threads.append(thread)
+
+    def __enter__(self) -> "Feed[Prepared]":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stop.set()
+        with self._arrival:
+            for lane in self._lanes:
+                lane.room.notify()
+        deadline = time.monotonic() + 0.3
+        for thread in self._threads:
+            thread.join(max(0.0, deadline - time.monotonic()))
+
+    def take(self, limit: int, *, timeout: float) -> list[Capture[Prepared] | Notice] | None:
+        """Up to `limit` waiting items, taken from the sources in turn. Empty after `timeout`; None when all have ended.
+
+        A source's error is raised here, after the items that came before it.
+        """
+        with self._arrival:
+            self._arrival.wait_for(lambda: self._has_ended() or any(lane.waiting for lane in self._lanes), timeout)
+            if self._has_ended():
+                return None
+            taken: list[Capture[Prepared] | Notice] = []
+            idle_lanes = 0
+            while len(taken) < limit and idle_lanes < len(self._lanes):
+                lane = self._lanes[self._next_lane]
+                self._next_lane = (self._next_lane + 1) % len(self._lanes)
+                if not lane.waiting or (taken and isinstance(lane.waiting[0], Exception)):
+                    idle_lanes += 1
+                    continue
+                idle_lanes = 0
+                item = lane.waiting.popleft()
+                if isinstance(item, Exception):
+                    raise item
+                taken.append(item)
+                lane.room.notify()
+            return taken
+
+    def _has_ended(self) -> bool:
+        return all(lane.ended and not lane.waiting for lane in self._lanes)
+
+    def _capture(self, number: int, items: Generator[Frame | Notice, None, None]) -> None:
+        lane = self._lanes[number]
+        try:
+            with closing(items):
+                for item in items:
+                    if isinstance(item, Frame):
+                        self._offer_frame(number, item, self._prepare(number, item))
+                    else:
+                        self._offer_notice(lane, item)
+                    if self._stop.is_set():
+                        break
+        except Exception as error:  # raised again in the thread that takes
+            with self._arrival:
+                lane.waiting.append(error)
+        finally:
+            with self._arrival:
+                lane.ended = True
+                self._arrival.notify()
+
+    def _offer_frame(self, number: int, frame: Frame, prepared: Prepared) -> None:
+        lane = self._lanes[number]
+        with self._arrival:
+            if frame.live:
+                self._drop_stale_frame(lane)
+            else:
+                depth = min(_AHEAD_FRAMES, max(1, _AHEAD_BYTES // frame.image.nbytes))
+                lane.room.wait_for(lambda: len(lane.waiting) < depth or self._stop.is_set())
+            lane.waiting.append(Capture(number, frame, prepared, lane.dropped))
+            self._arrival.notify()
+
+    def _offer_notice(self, lane: _Lane, notice: Notice) -> None:
+        with self._arrival:
+            if notice.kind == "offline":
+                self._drop_stale_frame(lane)
+                if len(lane.waiting) > 2:  # nobody is taking; the oldest outage and recovery cancel out
+                    lane.waiting.popleft()
+                    lane.waiting.popleft()
+            lane.waiting.append(notice)
+            self._arrival.notify()
+
+    @staticmethod
+    def _drop_stale_frame(lane: _Lane) -> None:
+        if lane.waiting and isinstance(lane.waiting[-1], Capture):
+            lane.waiting.pop()
+            lane.dropped += 1

@@ -1,0 +1,132 @@
+"""What a SOURCE string means."""
+
+import enum
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+import numpy as np
+from PIL import Image
+
+from edgefsl_runtime.errors import InputError, SourceError
+from edgefsl_runtime.sources.photos import ImageLike, is_photo
+
+SourceLike = str | int | os.PathLike[str] | Iterable[ImageLike]
+
+_STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https")
+# The password runs to the last "@" that a host follows, so that it may itself hold "@", "#" or "/".
+_LOGIN = re.compile(r"(?P<scheme>\w+://)(?P<user>[^:/\s]*):(?!\d+/)(?P<password>\S*)@(?=[\w.\-\[\]:]+(?:[/?\s\"']|$))")
+_SECRET_SETTING = re.compile(r"(?i)((?:pass(?:word|wd)?|pwd?|token|secret|key|auth)=)(\"[^\"]*\"|[^&\s]+)")
+
+
+class Kind(enum.Enum):
+    PHOTO = "photo"
+    FOLDER = "folder"
+    VIDEO = "video"
+    STREAM = "stream"
+    CAMERA = "camera"
+    PIPELINE = "pipeline"
+    MEMORY = "memory"
+
+
+@dataclass(frozen=True, repr=False)
+class Source:
+    """A parsed source. Only `name` may be shown: `location` can hold a password."""
+
+    kind: Kind
+    location: str
+    name: str
+    images: Iterable[ImageLike] = ()
+    """The consecutive frames of a source in memory."""
+    photos: tuple[str, ...] = ()
+    """For a folder, the photos to read in place of all that it holds."""
+
+    def __repr__(self) -> str:
+        return f"Source({self.name!r})"
+
+    @property
+    def is_live(self) -> bool:
+        return self.kind in (Kind.STREAM, Kind.CAMERA, Kind.PIPELINE)
+
+    @property
+    def is_still(self) -> bool:
+        """Whether its pictures are unrelated photos, not consecutive frames."""
+        return self.kind in (Kind.PHOTO, Kind.FOLDER)
+
+
+def parse_sources(sources: Sequence[SourceLike | Source | Sequence[SourceLike]]) -> list[Source]:
+    """Parse many sources, given one by one or in a list. Repeated names are numbered, so that each is unique."""
+    flat: list = []
+    for source in sources:
+        is_list = isinstance(source, list | tuple) and not (source and isinstance(source[0], np.ndarray | Image.Image))
+        flat += source if is_list else [source]  # type: ignore[arg-type]
+    if not flat:
+        raise InputError("Give at least one source.")
+    parsed = []
+    seen: Counter[str] = Counter()
+    for source in map(parse_source, flat):
+        seen[source.name] += 1
+        parsed.append(source if seen[source.name] == 1 else replace(source, name=f"{source.name} #{seen[source.name]}"))
+    return parsed
+
+
+def parse_source(source: SourceLike | Source) -> Source:
+    """Tell a photo, folder, video, camera, stream and GStreamer pipeline apart, without opening a device."""
+    if isinstance(source, Source):
+        return source
+    if not isinstance(source, str | int | os.PathLike):
+        if isinstance(source, Iterable) and not isinstance(source, bytes) and getattr(source, "ndim", 4) == 4:
+            return Source(Kind.MEMORY, "", "frames", source)
+        raise InputError(f"A source is a path, a camera index, a URL or a run of frames, not {type(source).__name__}.")
+    text = str(source) if isinstance(source, int) else os.fspath(source)
+    scheme = text.partition("://")[0].lower() if "://" in text else ""
+    if not text:
+        raise InputError("A source cannot be empty.")
+    if isinstance(source, int) or text.startswith(("/dev/video", "/dev/v4l/")):
+        return Source(Kind.CAMERA, text, text)
+    if os.path.isdir(text):  # noqa: PTH112  (Path raises on a pipeline too long to be a file name)
+        return Source(Kind.FOLDER, text, text)
+    if os.path.isfile(text):  # noqa: PTH113
+        return Source(Kind.PHOTO if is_photo(Path(text)) else Kind.VIDEO, text, text)
+    if isinstance(source, str) and re.fullmatch(r"[0-9]{1,3}", text):
+        return Source(Kind.CAMERA, text, text)
+    if scheme == "csi" and text[6:].isdecimal():
+        return Source(Kind.PIPELINE, _csi_pipeline(int(text[6:])), text)
+    if scheme in _STREAM_SCHEMES:
+        return Source(Kind.STREAM, _LOGIN.sub(_escape_login, scheme + text[len(scheme) :]), hide_secrets(text))
+    if " ! " in text:
+        sink = "" if "appsink" in text else " ! videoconvert ! video/x-raw,format=BGR ! appsink drop=true max-buffers=1"
+        return Source(Kind.PIPELINE, text + sink, hide_secrets(text))
+    if scheme:
+        raise SourceError(f"Cannot open {hide_secrets(text)}: use rtsp://, http://, https:// or csi://0.")
+    raise SourceError(f"Cannot open {hide_secrets(text)}: there is no such file or folder.")
+
+
+def hide_secrets(text: str) -> str:
+    """`text` with the passwords of its URLs and settings replaced by stars."""
+    return _SECRET_SETTING.sub(r"\1***", _LOGIN.sub(r"\g<scheme>\g<user>:***@", text))
+
+
+def _escape_login(login: re.Match[str]) -> str:
+    def escape(part: str) -> str:
+        already_escaped = re.fullmatch(r"(?:[\w.~!$&'()*+,;=:-]|%[0-9A-Fa-f]{2})*", part)
+        return quote(unquote(part) if already_escaped else part, safe="")
+
+    return f"{login['scheme']}{escape(login['user'])}:{escape(login['password'])}@"
+
+
+def _csi_pipeline(sensor: int) -> str:
+    if Path("/etc/nv_tegra_release").exists():
+        camera = f"nvarguscamerasrc sensor-id={sensor} ! video/x-raw(memory:NVMM),width=1280,height=720 ! nvvidconv"
+        camera += " ! video/x-raw,format=BGRx"
+    elif sensor == 0:
+        camera = "libcamerasrc ! video/x-raw,width=1280,height=720,format=NV12"
+    else:
+        raise SourceError(
+            f"csi://{sensor} needs a Jetson. Elsewhere give a pipeline: 'libcamerasrc camera-name=NAME ! videoconvert'."
+        )
+    return f"{camera} ! videoconvert ! video/x-raw,format=BGR ! appsink drop=true max-buffers=1"

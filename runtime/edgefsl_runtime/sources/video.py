@@ -1,0 +1,96 @@
+"""Video files and network streams, decoded by FFmpeg through PyAV."""
+
+import time
+from collections.abc import Generator, Iterator
+
+import av
+import cv2
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+
+from edgefsl_runtime.errors import SourceError
+from edgefsl_runtime.sources.frames import Frame, Notice, Unreachable
+from edgefsl_runtime.sources.photos import MAX_PIXELS
+from edgefsl_runtime.sources.source import Kind, Source
+
+OPEN_TIMEOUT = 10.0
+READ_TIMEOUT = 3.0
+
+# A playlist saved as a "video" could otherwise make FFmpeg open URLs.
+_FILE_OPTIONS = {"protocol_whitelist": "file"}
+# UDP loses packets under load and smears the picture. A short probe keeps the first frame fresh.
+_STREAM_OPTIONS = {"rtsp_flags": "prefer_tcp", "analyzeduration": "200000", "fpsprobesize": "0"}
+_TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
+
+
+def read_video(source: Source) -> Generator[Frame | Notice, None, None]:
+    """Every frame of a file, or of one connection to a stream. A live stream always ends in an error."""
+    is_file = source.kind is Kind.VIDEO
+    try:
+        with av.open(
+            f"file:{source.location}" if is_file else source.location,
+            options=_FILE_OPTIONS if is_file else _STREAM_OPTIONS,
+            timeout=None if is_file else (OPEN_TIMEOUT, READ_TIMEOUT),
+            metadata_errors="replace",
+        ) as container:
+            # A recording served over HTTP has a length, and is read like a file.
+            live = not is_file and not (source.location.startswith("http") and container.duration)
+            yield from _read_frames(container, source, live=live)
+    except (av.FFmpegError, OSError) as error:
+        raise _explain(error, source) from None  # the cause quotes the URL with its password
+    if live:
+        raise Unreachable(f"{source.name} closed the connection.")
+
+
+def _read_frames(container: InputContainer, source: Source, *, live: bool) -> Iterator[Frame | Notice]:
+    if not container.streams.video or container.format.name == "tty":  # FFmpeg "plays" text files
+        raise SourceError(f"Cannot read {source.name}: it holds no video.")
+    stream = container.streams.video[0]
+    # Decoding frames in parallel delays each by one frame per thread, which only a file can afford.
+    stream.thread_type = "SLICE" if live else "AUTO"
+    stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
+    reformatter = VideoReformatter()
+    period = 1 / float(stream.guessed_rate or 30)
+    index = packets = 0
+    start = None
+    for packet in container.demux(stream):
+        packets += packet.size > 0
+        try:
+            decoded = packet.decode()
+        except av.InvalidDataError:  # a damaged packet; the next key frame mends the picture
+            continue
+        for frame in decoded:
+            assert isinstance(frame, av.VideoFrame)
+            captured = time.monotonic()
+            stamp = index * period if frame.pts is None else frame.time
+            start = stamp if start is None else start
+            image = _upright(reformatter, frame, float(stream.sample_aspect_ratio or 1))
+            yield Frame(image, source.name, index, stamp - start, live=live, captured=captured)
+            index += 1
+    if live:
+        return
+    if index == 0:
+        raise SourceError(f"Cannot read {source.name}: it holds no frame that can be decoded.")
+    # An edit list may leave some of the counted frames out, so only a clear shortfall is reported.
+    if packets < 0.9 * stream.frames and stamp - (start or 0) < 0.9 * (container.duration or 0) / av.time_base:
+        yield Notice(source.name, "skipped", f"{source.name} is cut short: {index} of {stream.frames} frames remain.")
+
+
+def _upright(reformatter: VideoReformatter, frame: av.VideoFrame, pixel_aspect: float) -> np.ndarray:
+    image = reformatter.reformat(frame, width=round(frame.width * pixel_aspect), format="bgr24").to_ndarray()
+    turn = _TURNS.get(round(frame.rotation) % 360)
+    return image if turn is None else cv2.rotate(image, turn)
+
+
+def _explain(error: Exception, source: Source) -> SourceError:
+    reason = getattr(error, "strerror", None) or type(error).__name__
+    if source.kind is Kind.VIDEO:
+        if isinstance(error, av.InvalidDataError | av.EOFError):
+            reason = "it is empty, damaged or not a video"
+        return SourceError(f"Cannot read {source.name}: {reason}.")
+    if isinstance(error, av.HTTPUnauthorizedError | av.HTTPForbiddenError):
+        return SourceError(f"{source.name} refused the user name or password.")
+    if isinstance(error, av.ExitError):
+        reason = "it sent nothing in time"
+    return Unreachable(f"Cannot read {source.name}: {reason}.")
