@@ -1,7 +1,7 @@
 """Checking an exported folder against the network that it came from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +23,9 @@ class ParityReport:
     images: int
     lowest_cosine: float
     """Between the original network's embedding of an image and the exported one's."""
+
+    def to_dict(self) -> dict[str, object]:
+        return {**asdict(self), "folder": str(self.folder)}
 
     def __str__(self) -> str:
         return f"Exported to {self.folder}. Lowest cosine on {self.images} images: {self.lowest_cosine:.6f}"

@@ -21,6 +21,8 @@ def replacing(target: Path, *, keep_existing: bool = False) -> Iterator[Path]:
         (scratch / "new").mkdir()
         built = scratch / "new" / target.name
         yield built
+        if not built.exists():
+            return
         for path in [*built.rglob("*"), built]:
             _sync(path)
         if built.is_dir() and target.is_dir():  # a folder cannot be renamed over another

@@ -35,10 +35,13 @@ class Prediction:
     box: Box
     candidates: tuple[Candidate, ...]
     """The best classes, best first, even when the object is unknown."""
+    track: int | None = None
+    """For an object that was found in a stream, a number that it keeps while it stays in view."""
 
     def to_dict(self) -> dict[str, Any]:
         candidates = [candidate.to_dict() for candidate in self.candidates]
-        return {"label": self.label, "score": round(self.score, 6), "box": list(self.box), "candidates": candidates}
+        fields = {"label": self.label, "score": round(self.score, 6), "box": list(self.box), "candidates": candidates}
+        return fields if self.track is None else {**fields, "track": self.track}
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class Result:
     predictions: list[Prediction]
     image: np.ndarray = field(repr=False, compare=False)
     """uint8 (H, W, 3) BGR."""
+    lane: int = 0
+    """The position of its source among those given."""
     dropped: int = 0
     """How many frames of a live source were passed over so far, because newer ones had arrived."""
     age: float = field(default=0.0, compare=False)
@@ -64,24 +69,26 @@ class Result:
         return {"source": self.source, **timing, "predictions": predictions}
 
 
-def decide(ranking: Ranking, head: Head, boxes: Sequence[Box], *, top: int, scale: float | None) -> list[Prediction]:
-    """A prediction for each row of `ranking`."""
+def decide(
+    ranking: Ranking, head: Head, regions: Sequence[tuple[Box, int | None]], *, top: int, scale: float | None
+) -> list[Prediction]:
+    """A prediction for each row of `ranking`, whose box and track are in `regions`."""
     top = min(top, len(head.names))
     rows = zip(
         ranking.classes[:, :top].tolist(),
         ranking.scores[:, :top].clip(-1, 1).tolist(),
         ranking.log_total[:, 0].tolist(),
         head.accepts(ranking).tolist(),
-        boxes,
+        regions,
         strict=True,
     )
     predictions = []
-    for classes, scores, log_total, accepted, box in rows:
+    for classes, scores, log_total, accepted, (box, track) in rows:
         candidates = tuple(
             Candidate(head.names[index], score, min(1.0, math.exp(scale * score - log_total)) if scale else None)
             for index, score in zip(classes, scores, strict=True)
         )
         predictions.append(
-            Prediction(candidates[0].label if accepted else None, scores[0] if top else 0.0, box, candidates)
+            Prediction(candidates[0].label if accepted else None, scores[0] if top else 0.0, box, candidates, track)
         )
     return predictions

@@ -110,30 +110,53 @@ class Recognizer:
         return sorted(self._head().names)
 
     def enroll(
-        self, name: str, images: Material, *, roi: BoxesLike | None = None, seconds: float | None = None
+        self,
+        name: str,
+        images: Material,
+        *,
+        roi: BoxesLike | None = None,
+        find: bool = False,
+        seconds: float | None = None,
     ) -> EnrollReport:
         """Teach an object, or add views to it. It is on disk when this returns.
 
         `images` is an image, a folder, a video or a camera, or a list of them. Photos are all kept. From a video or
         camera a few views are chosen, out of the first `seconds`: by default 3 of a camera and all of a file.
         """
-        return self._teach([(Member(clean_name(name)), images)], roi, seconds)[0]
+        return self._teach([(Member(clean_name(name)), images)], Regions.of(roi, find=find), seconds)[0]
 
     def enroll_many(
-        self, objects: Mapping[str, Material], *, roi: BoxesLike | None = None, progress: Progress = iter
+        self,
+        objects: Mapping[str, Material],
+        *,
+        roi: BoxesLike | None = None,
+        find: bool = False,
+        seconds: float | None = None,
+        progress: Progress = iter,
     ) -> list[EnrollReport]:
         """Teach many objects as one change, which is much faster than one by one."""
         return self._teach(
-            [(Member(clean_name(name)), images) for name, images in objects.items()], roi, None, progress
+            [(Member(clean_name(name)), images) for name, images in objects.items()],
+            Regions.of(roi, find=find),
+            seconds,
+            progress,
         )
 
     def enroll_negative(
-        self, name: str | None, images: Material, *, roi: BoxesLike | None = None, seconds: float | None = None
+        self,
+        name: str | None,
+        images: Material,
+        *,
+        roi: BoxesLike | None = None,
+        find: bool = False,
+        seconds: float | None = None,
     ) -> EnrollReport:
         """Teach what the object `name` is not, or with None the empty scene, which is no object at all."""
         if name is not None and (name := clean_name(name)) not in (labels := self.labels):
             raise no_such_object(name, labels)
-        return self._teach([(Member(name or EMPTY_SCENE, negative=True), images)], roi, seconds)[0]
+        return self._teach([(Member(name or EMPTY_SCENE, negative=True), images)], Regions.of(roi, find=find), seconds)[
+            0
+        ]
 
     def forget(self, name: str, *, purge: bool = False) -> None:
         """Remove an object. `undo` brings it back, unless `purge` has erased its pictures."""
@@ -170,9 +193,11 @@ class Recognizer:
             raise InputError("predict takes one box. For any number of them, use predict_regions.")
         return self._scorer.score([self._prepare(image, regions)], self._head())[0][0]
 
-    def predict_regions(self, image: ImageLike, *, roi: BoxesLike | None = None) -> list[Prediction]:
+    def predict_regions(
+        self, image: ImageLike, *, roi: BoxesLike | None = None, find: bool = False
+    ) -> list[Prediction]:
         """A prediction for each of (N, 4) x1, y1, x2, y2 boxes, such as a detector gives."""
-        return self._scorer.score([self._prepare(image, Regions.of(roi))], self._head())[0]
+        return self._scorer.score([self._prepare(image, Regions.of(roi, find=find))], self._head())[0]
 
     def predict_batch(self, images: Iterable[ImageLike]) -> list[Prediction]:
         head = self._head()
@@ -184,19 +209,26 @@ class Recognizer:
         batches = [self.backend.embed([crops.images[0] for crops in batch]) for batch in self._batches(images)]
         return np.concatenate([np.zeros((0, self.model.manifest.dimension), np.float32), *batches])
 
-    def stream(self, *sources: SourceLike, roi: BoxesLike | None = None, reuse: bool = True) -> Iterator[Result]:
+    def stream(
+        self, *sources: SourceLike, roi: BoxesLike | None = None, find: bool = False, reuse: bool = True
+    ) -> Iterator[Result]:
         """Results for one or many sources: every frame of a file, and the newest of a live source, which reconnects.
 
         With `reuse`, a frame in which nothing has changed takes the last answer without running the network.
         """
-        return _results_only(self.watch(*sources, roi=roi, reuse=reuse))
+        return _results_only(self.watch(*sources, roi=roi, find=find, reuse=reuse))
 
     def watch(
-        self, *sources: SourceLike, roi: BoxesLike | None = None, reuse: bool = True, reduced: bool = False
+        self,
+        *sources: SourceLike,
+        roi: BoxesLike | None = None,
+        find: bool = False,
+        reuse: bool = True,
+        reduced: bool = False,
     ) -> Generator[Result | Notice | None, None, None]:
         """`stream`, with notices of sources that go offline, and None ten times a second while nothing arrives."""
         self._head()
-        parsed, regions = parse_sources(sources), Regions.of(roi)
+        parsed, regions = parse_sources(sources), Regions.of(roi, find=find)
         return recognise(parsed, regions, self._scorer, lambda: self._head(wait=False), reuse=reuse, reduced=reduced)
 
     def _head(self, *, wait: bool = True) -> Head:
@@ -206,12 +238,12 @@ class Recognizer:
     def _teach(
         self,
         lessons: list[tuple[Member, Material]],
-        roi: BoxesLike | None,
+        regions: Regions,
         seconds: float | None,
         progress: Progress = iter,
     ) -> list[EnrollReport]:
         self._require_open()
-        return self._teacher.teach(lessons, Regions.of(roi), seconds=seconds, progress=progress)
+        return self._teacher.teach(lessons, regions, seconds=seconds, progress=progress)
 
     def _prepare(self, image: ImageLike, regions: Regions) -> Crops:
         size = self._scorer.size

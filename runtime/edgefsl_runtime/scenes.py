@@ -9,7 +9,7 @@ def clouds(width: int, height: int, rng: np.random.Generator, *, finest: int = 4
     field: np.ndarray = rng.standard_normal((3, 3), np.float32)
     for level in range(2, max(3, (max(width, height) // finest).bit_length())):
         field = cv2.resize(field, (2**level, 2**level), interpolation=cv2.INTER_CUBIC)
-        field += rng.standard_normal(field.shape, np.float32) * 0.72 ** (level - 1)
+        field = field + rng.standard_normal(field.shape, np.float32) * 0.72 ** (level - 1)
     return cv2.resize(field, (width, height), interpolation=cv2.INTER_CUBIC) * 0.7
 
 

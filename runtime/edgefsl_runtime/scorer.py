@@ -18,9 +18,9 @@ class Scorer:
     def score(self, frames: Sequence[Crops], head: Head) -> list[list[Prediction]]:
         """For each frame, a prediction for each of its regions. All the regions run as one batch."""
         images = [image for crops in frames for image in crops.images]
-        boxes = [box for crops in frames for box in crops.boxes]
+        regions = [region for crops in frames for region in itertools.zip_longest(crops.boxes, crops.tracks or ())]
         if not images:
             return [[] for _ in frames]
         ranking = self.backend.rank(images, head)
-        predictions = iter(decide(ranking, head, boxes, top=self._top, scale=self.backend.model.manifest.scale))
+        predictions = iter(decide(ranking, head, regions, top=self._top, scale=self.backend.model.manifest.scale))
         return [list(itertools.islice(predictions, len(crops.boxes))) for crops in frames]

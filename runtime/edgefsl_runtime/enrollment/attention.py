@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgefsl_runtime.errors import InputError, ModelError
+from edgefsl_runtime.vectors import unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +32,8 @@ class Generator:
         if shots.shape[1:] != self.phi_avg.shape or len(shots) == 0:
             raise InputError(f"The generator needs one or more rows of {len(self.phi_avg)} values, not {shots.shape}.")
         # Each shot attends by itself, and the mean shot keeps its length: both are how the generator was trained.
-        logits = self.gamma * (_unit(shots @ self.phi_q.T + self.query_bias) @ _unit(self.keys).T)
+        logits = self.gamma * (unit(shots @ self.phi_q.T + self.query_bias) @ unit(self.keys).T)
         attention = np.exp(logits - logits.max(axis=1, keepdims=True))
         attention /= attention.sum(axis=1, keepdims=True)
-        attended = attention.mean(axis=0) @ _unit(base_weights)
-        return _unit(self.phi_avg * shots.mean(axis=0) + self.phi_att * attended).astype(np.float32)
-
-
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-12)
+        attended = attention.mean(axis=0) @ unit(base_weights)
+        return unit(self.phi_avg * shots.mean(axis=0) + self.phi_att * attended).astype(np.float32)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,16 +16,37 @@ from edgefsl_runtime.enrollment.views import PICTURE_SIDE, Shot
 from edgefsl_runtime.errors import InputError, SourceError
 from edgefsl_runtime.live.regions import Regions
 from edgefsl_runtime.sources.frames import Frame, Notice
-from edgefsl_runtime.sources.photos import ImageLike, is_one_item, load_image
+from edgefsl_runtime.sources.photos import (
+    ImageLike,
+    is_one_item,
+    list_class_folders,
+    list_files,
+    list_photos,
+    load_image,
+)
 from edgefsl_runtime.sources.reader import read
 from edgefsl_runtime.sources.source import Source, SourceLike, parse_source
 
 log = logging.getLogger(__name__)
 
 LIVE_SECONDS = 3.0
+VIDEO_SUFFIXES = frozenset((".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"))
 
 Material = ImageLike | SourceLike | Iterable[ImageLike | SourceLike]
 """An image or a source, or several. Every image and photo is kept; a run of frames gives a few views."""
+
+
+def class_folders(folder: Path) -> dict[str, list[Path]]:
+    """For each subfolder's name, the subfolder if it holds photos, and the videos in it."""
+    objects = {}
+    for subfolder in list_class_folders(folder):
+        videos = list_files(subfolder, VIDEO_SUFFIXES)
+        objects[subfolder.name] = [*([subfolder] if list_photos(subfolder) else []), *videos]
+        if not objects[subfolder.name]:
+            raise SourceError(f"{subfolder} holds no photos or videos. Fill it or remove it.")
+    if not objects:
+        raise SourceError(f"{folder} has no subfolders. Each object needs one, named after it.")
+    return objects
 
 
 @dataclass

@@ -11,6 +11,7 @@ from edgefsl_runtime.enrollment.views import Shot, View, embed_shots
 from edgefsl_runtime.errors import ModelError
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.store import Gallery
+from edgefsl_runtime.gallery.transfer import open_archive
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.presets import PRESETS, load_model, locate
 
@@ -39,6 +40,18 @@ def choose_model(asked: ModelLike | None, own: ModelIdentity | None = None) -> t
             ) from None
     model = load_model(location)
     return model, ModelIdentity.of(model, asked_as=asked_as, location=location)
+
+
+def model_for_import(gallery: Gallery, archive_path: Path) -> str | None:
+    """For a gallery with no model yet, the archive's, if this machine has it. None leaves the choice as usual."""
+    with open_archive(archive_path) as archive:
+        theirs = archive.model()
+    if theirs is None or gallery.model() is not None:
+        return None
+    try:
+        return theirs.location if choose_model(theirs.location)[1].matches(theirs) else None
+    except ModelError:
+        return None
 
 
 def reembed(

@@ -74,6 +74,10 @@ def undo(connection: sqlite3.Connection) -> str:
     return str(last[1])
 
 
+def describe_undo(undone: str | None) -> str:
+    return f"Undid: {undone}." if undone else "A purge is final, so nothing changed. Undo again to go further back."
+
+
 def purge(connection: sqlite3.Connection, name: str) -> bool:
     """Erase every trace of `name`, under its earlier names too. False if there is none."""
     condition = "name = :name OR (removed IS NOT NULL AND digest IN (SELECT digest FROM members WHERE name = :name))"

@@ -33,8 +33,10 @@ def recognise(
     With `reduced`, large JPEGs may be decoded small, and `Result.image` is then smaller than the boxes suggest.
     """
 
+    lanes = [regions if source.is_still else regions.following() for source in sources]
+
     def prepare(lane: int, frame: Frame) -> _Prepared:
-        crops = regions.prepare(frame.image, frame.size_wh, scorer.size)
+        crops = lanes[lane].prepare(frame.image, frame.size_wh, scorer.size)
         return crops, cells_of(crops) if reuse and not sources[lane].is_still else None
 
     any_live = any(source.is_live for source in sources)
@@ -80,4 +82,4 @@ def _answer(
 def _result(capture: Capture[_Prepared], predictions: list[Prediction]) -> Result:
     frame = capture.frame
     age = time.monotonic() - frame.captured
-    return Result(frame.source, frame.index, frame.time, predictions, frame.image, capture.dropped, age)
+    return Result(frame.source, frame.index, frame.time, predictions, frame.image, capture.lane, capture.dropped, age)

@@ -19,6 +19,8 @@ class Crops:
     boxes: list[Box]
     images: list[np.ndarray]
     """uint8 (size, size, 3) BGR."""
+    tracks: list[int] | None = None
+    """For found objects in a run of frames, a number that each keeps while it stays in view."""
 
 
 @dataclass(frozen=True)
@@ -26,12 +28,13 @@ class Regions:
     """Fixed boxes, or with None the whole frame."""
 
     boxes: tuple[Box, ...] | None = None
+    find: bool = False
 
     @classmethod
-    def of(cls, roi: BoxesLike | None) -> "Regions":
+    def of(cls, roi: BoxesLike | None, *, find: bool = False) -> "Regions":
         """From one x1, y1, x2, y2 box or an (N, 4) array of them."""
         if roi is None:
-            return cls()
+            return cls(None, find)
         try:
             corners = np.asarray(roi, float)
         except (TypeError, ValueError):
@@ -46,7 +49,11 @@ class Regions:
                 raise InputError(
                     f"The box {_show(box)} has no area. Give x1,y1,x2,y2 in pixels, with x2 > x1 and y2 > y1."
                 )
-        return cls(boxes)
+        return cls(boxes, find)
+
+    def following(self) -> "Regions":
+        """The regions for one source's consecutive frames."""
+        return self
 
     def decode_side(self, size: int) -> int | None:
         """The side down to which a JPEG may be decoded. A box may be small, so with boxes all pixels are needed."""

@@ -49,4 +49,5 @@ class Manifest:
         fields = dict(json.loads(data))
         if (version := fields.pop("format", None)) != FORMAT:
             raise ValueError(f"it has format {version!r:.20} and this edgefsl reads format {FORMAT}; upgrade edgefsl")
-        return cls(**{key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()})
+        fields |= {key: tuple(value) for key, value in fields.items() if isinstance(value, list)}
+        return cls(**fields)

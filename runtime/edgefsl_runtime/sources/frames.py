@@ -1,7 +1,7 @@
 """What every source yields."""
 
-import time
 from dataclasses import dataclass, field
+from time import monotonic
 from typing import Literal
 
 import numpy as np
@@ -25,7 +25,7 @@ class Frame:
     """Whether a newer frame may take this one's place."""
     full_size_wh: tuple[int, int] | None = None
     """The photo's real size, when a large JPEG was decoded at a reduced one."""
-    captured: float = field(default_factory=time.monotonic)
+    captured: float = field(default_factory=monotonic)
 
     @property
     def size_wh(self) -> tuple[int, int]:

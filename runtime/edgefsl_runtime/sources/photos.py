@@ -30,7 +30,11 @@ _TOO_LARGE = f"it has more than the limit of {MAX_PIXELS // 10**6} megapixels; s
 
 def list_photos(folder: Path) -> list[Path]:
     """Every photo under `folder` at any depth, sorted. Hidden files and folders are left out."""
-    photos: list[Path] = []
+    return list_files(folder, PHOTO_SUFFIXES)
+
+
+def list_files(folder: Path, suffixes: frozenset[str]) -> list[Path]:
+    files: list[Path] = []
     seen: set[Path] = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         real = Path(parent).resolve()
@@ -40,8 +44,8 @@ def list_photos(folder: Path) -> list[Path]:
         seen.add(real)
         folders[:] = [name for name in folders if not _is_hidden(name)]
         paths = (Path(parent, name) for name in names if not _is_hidden(name))
-        photos += [path for path in paths if path.suffix.lower() in PHOTO_SUFFIXES]
-    return sorted(photos)
+        files += [path for path in paths if path.suffix.lower() in suffixes]
+    return sorted(files)
 
 
 def is_photo(path: Path) -> bool:

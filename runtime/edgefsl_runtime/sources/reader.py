@@ -77,15 +77,15 @@ def _read_photo(path: str, index: int, min_side: int | None) -> Frame:
 
 
 def _read_folder(source: Source, min_side: int | None) -> Iterator[Frame | Notice]:
-    def read_or_skip(numbered: tuple[int, str | Path]) -> Frame | Notice:
+    def read_or_skip(numbered: tuple[int, str]) -> Frame | Notice:
         index, path = numbered
         try:
-            return _read_photo(str(path), index, min_side)
+            return _read_photo(path, index, min_side)
         except SourceError as error:
-            return Notice(str(path), "skipped", str(error))
+            return Notice(path, "skipped", str(error))
 
     usable = False
-    for item in map_ahead(read_or_skip, enumerate(source.photos or list_photos(Path(source.location)))):
+    for item in map_ahead(read_or_skip, enumerate(source.photos or map(str, list_photos(Path(source.location))))):
         usable = usable or isinstance(item, Frame)
         yield item
     if not usable and not source.photos:

@@ -13,9 +13,7 @@ import numpy as np
 from PIL import Image
 
 from edgefsl_runtime.errors import InputError, SourceError
-from edgefsl_runtime.sources.photos import ImageLike, is_photo
-
-SourceLike = str | int | os.PathLike[str] | Iterable[ImageLike]
+from edgefsl_runtime.sources.photos import ImageLike, is_photo, list_photos
 
 _STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https")
 # The password runs to the last "@" that a host follows, so that it may itself hold "@", "#" or "/".
@@ -58,7 +56,10 @@ class Source:
         return self.kind in (Kind.PHOTO, Kind.FOLDER)
 
 
-def parse_sources(sources: Sequence[SourceLike | Source | Sequence[SourceLike]]) -> list[Source]:
+SourceLike = str | int | os.PathLike[str] | Iterable[ImageLike] | Source
+
+
+def parse_sources(sources: Sequence[SourceLike | Sequence[SourceLike]]) -> list[Source]:
     """Parse many sources, given one by one or in a list. Repeated names are numbered, so that each is unique."""
     flat: list = []
     for source in sources:
@@ -74,7 +75,7 @@ def parse_sources(sources: Sequence[SourceLike | Source | Sequence[SourceLike]])
     return parsed
 
 
-def parse_source(source: SourceLike | Source) -> Source:
+def parse_source(source: SourceLike) -> Source:
     """Tell a photo, folder, video, camera, stream and GStreamer pipeline apart, without opening a device."""
     if isinstance(source, Source):
         return source
@@ -104,6 +105,22 @@ def parse_source(source: SourceLike | Source) -> Source:
     if scheme:
         raise SourceError(f"Cannot open {hide_secrets(text)}: use rtsp://, http://, https:// or csi://0.")
     raise SourceError(f"Cannot open {hide_secrets(text)}: there is no such file or folder.")
+
+
+def gather_photos(paths: Sequence[str]) -> Source:
+    """Photos and folders of photos as one source, in the order given."""
+    photos: list[str] = []
+    for path in paths:
+        if not os.path.exists(path):  # noqa: PTH110
+            raise SourceError(f"Cannot open {hide_secrets(path)}: there is no such file or folder.")
+        kind = parse_source(Path(path)).kind
+        if kind not in (Kind.PHOTO, Kind.FOLDER):
+            raise SourceError(f"{path} is not a photo. For a video or a camera, use `edgefsl run`.")
+        found = [path] if kind is Kind.PHOTO else list(map(str, list_photos(Path(path))))
+        if not found:
+            raise SourceError(f"{path} holds no photos.")
+        photos += found
+    return Source(Kind.FOLDER, "", "photos", photos=tuple(photos))
 
 
 def hide_secrets(text: str) -> str:

@@ -1,0 +1,3 @@
+from edgefsl.cli.main import main
+
+main()

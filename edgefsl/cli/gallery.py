@@ -1,0 +1,118 @@
+"""`edgefsl gallery` and its subcommands."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from edgefsl.cli.options import device_option, gallery_option, group_options, json_option, model_option, open_recognizer
+from edgefsl.cli.output import note, print_json, print_outcome, print_reports, print_table, progress_bar
+
+if TYPE_CHECKING:
+    from edgefsl_runtime.gallery.store import Gallery
+
+# These commands need no model. They accept the options for one, so that a script can pass every command the same.
+_file_options = group_options(
+    gallery_option,
+    click.option("--model", hidden=True, expose_value=False),
+    click.option("--device", hidden=True, expose_value=False),
+    json_option,
+)
+_model_options = group_options(model_option, gallery_option, device_option, json_option)
+
+
+def _open(path: Path) -> "Gallery":
+    from edgefsl_runtime.gallery.store import Gallery
+
+    return click.get_current_context().with_resource(Gallery(path))
+
+
+@click.group("gallery")
+def command() -> None:
+    """List, edit and move the objects that have been taught."""
+
+
+@command.command("list")
+@_file_options
+def list_objects(gallery: Path, as_json: bool) -> None:
+    """List the objects and how many views each has."""
+    objects = _open(gallery).objects()
+    if as_json:
+        for each in objects:
+            print_json(asdict(each))
+    elif objects:
+        print_table([("VIEWS", "NAME"), *((each.shots, each.name) for each in objects)])
+    else:
+        note(f"There are no objects in {gallery}.")
+
+
+@command.command()
+@click.argument("name", required=False)
+@click.option("--purge", is_flag=True, help="Also erase its pictures from the undo history. This is final.")
+@click.option("--empty", is_flag=True, help="Forget the views of the empty scene. Takes no NAME.")
+@_file_options
+def forget(name: str | None, purge: bool, empty: bool, gallery: Path, as_json: bool) -> None:
+    """Remove an object."""
+    from edgefsl_runtime.gallery.names import clean_name
+    from edgefsl_runtime.gallery.store import EMPTY_SCENE
+
+    if empty == (name is not None):
+        raise click.UsageError("Give either NAME or --empty.")
+    _open(gallery).forget(EMPTY_SCENE if name is None else clean_name(name), purge=purge)
+    ending = " and erased its pictures." if purge else ". `edgefsl gallery undo` brings it back."
+    print_outcome(f"Forgot {name or 'the empty scene'}{ending}", {"forgot": name, "purged": purge}, as_json=as_json)
+
+
+@command.command()
+@click.argument("old")
+@click.argument("new")
+@click.option("--merge", is_flag=True, help="If NEW is another object, join the two.")
+@_file_options
+def rename(old: str, new: str, merge: bool, gallery: Path, as_json: bool) -> None:
+    """Give an object another name."""
+    _open(gallery).rename(old, new, merge=merge)
+    print_outcome(f"Renamed {old} to {new}.", {"renamed": old, "to": new}, as_json=as_json)
+
+
+@command.command()
+@_file_options
+def undo(gallery: Path, as_json: bool) -> None:
+    """Take the last change back."""
+    from edgefsl_runtime.gallery.history import describe_undo
+
+    undone = _open(gallery).undo()
+    print_outcome(describe_undo(undone), {"undid": undone}, as_json=as_json)
+
+
+@command.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--overwrite", is_flag=True, help="Replace FILE if it exists.")
+@_file_options
+def export(file: Path, overwrite: bool, gallery: Path, as_json: bool) -> None:
+    """Write the objects to one file, without the undo history."""
+    from edgefsl_runtime.gallery.transfer import export_gallery
+
+    count = export_gallery(_open(gallery), file, overwrite=overwrite)
+    print_outcome(f"Exported {count} objects to {file}.", {"file": str(file), "objects": count}, as_json=as_json)
+
+
+@command.command("import")
+@click.argument("file", type=click.Path(path_type=Path))
+@_model_options
+def import_file(file: Path, as_json: bool, **options: Any) -> None:
+    """Merge in an exported file. An object that is here already gains the views that it lacks."""
+    from edgefsl_runtime.gallery.binding import model_for_import
+
+    options["model"] = options["model"] or model_for_import(_open(options["gallery"]), file)
+    print_reports(open_recognizer(options).import_gallery(file, progress=progress_bar("views")), as_json=as_json)
+
+
+@command.command()
+@_model_options
+def reembed(model: str | None, gallery: Path, device: str, as_json: bool) -> None:
+    """Move the gallery to --model, by embedding its pictures again."""
+    from edgefsl_runtime.gallery import binding
+
+    count = binding.reembed(_open(gallery), model, device=device, progress=progress_bar("views"))
+    print_outcome(f"Embedded {count} views again.", {"views": count}, as_json=as_json)

@@ -1,0 +1,65 @@
+"""`edgefsl run`."""
+
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from edgefsl.cli.options import find_option, json_option, open_recognizer, recognizer_options, roi_option
+from edgefsl.cli.output import describe, note, print_json
+
+
+@click.command("run")
+@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+@click.option("--show", is_flag=True, help="Open a window. In it, T teaches what is in view.")
+@click.option("--save", type=click.Path(path_type=Path), metavar="OUT.mp4", help="Write the annotated video.")
+@click.option("--frames", type=click.IntRange(1), help="Stop after this many frames.")
+@click.option("--reuse/--no-reuse", default=True, help="Let a frame in which nothing changed keep the last answer.")
+@roi_option
+@find_option
+@recognizer_options
+@json_option
+def command(
+    sources: tuple[str, ...],
+    show: bool,
+    save: Path | None,
+    frames: int | None,
+    reuse: bool,
+    roi: Any,
+    find: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Recognise objects in videos, cameras and streams, until they end or Ctrl-C.
+
+    A SOURCE is a video, a camera index, /dev/video0, csi://0, an rtsp:// or http(s):// URL, a GStreamer pipeline,
+    a photo or a folder. Without --json, a line is printed only when the answer changes.
+    """
+    from edgefsl_runtime.live.playback import play
+    from edgefsl_runtime.sources.frames import Notice
+    from edgefsl_runtime.sources.source import parse_sources
+
+    parsed = parse_sources(sources)
+    recognizer = open_recognizer(options, to_recognise=True)
+    watched = recognizer.watch(*parsed, roi=roi, find=find, reuse=reuse, reduced=not (show or save))
+    shown: dict[int, tuple] = {}
+    dropped: dict[int, int] = {}
+    count, start = 0, time.monotonic()
+    with suppress(KeyboardInterrupt), closing(play(watched, parsed, recognizer, show=show, save=save)) as items:
+        for item in items:
+            if isinstance(item, Notice):
+                note(item.message)
+                shown.clear()
+                continue
+            answer = (item.source, *(prediction.label for prediction in item.predictions))
+            if as_json:
+                print_json(item.to_dict())
+            elif answer != shown.get(item.lane):
+                click.echo(f"{item.source} {item.time:7.2f} s  {describe(item.predictions)}")
+            shown[item.lane], dropped[item.lane] = answer, item.dropped
+            count += 1
+            if count == frames:
+                break
+    note(f"{count} frames at {count / (time.monotonic() - start):.0f} fps, {sum(dropped.values())} dropped.")
