@@ -1,0 +1,36 @@
+"""Pictures and clips that the tests render for themselves."""
+
+import cv2
+import numpy as np
+
+from edgefsl.demo import belt
+from edgefsl_runtime.live.recorder import Recorder
+from edgefsl_runtime.scenes import everyday_scenes
+
+
+def photos(name, count=3, *, seed=0):
+    """BGR photos of one of the demo's objects (orange, can, dice, gear), or with None of the bare belt."""
+    rng = np.random.default_rng(seed)
+    return [
+        belt.render(name, rng.uniform(0.35, 0.65), rng.uniform(-30, 30), rng.uniform(0.85, 1.05)) for _ in range(count)
+    ]
+
+
+def scene(seed, size=64):
+    """A small picture that no other seed gives."""
+    return everyday_scenes(1, size, seed=seed)[0]
+
+
+def save_photos(folder, images, suffix=".png"):
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"{number:03}{suffix}" for number in range(len(images))]
+    for path, image in zip(paths, images, strict=True):
+        path.write_bytes(cv2.imencode(suffix, image)[1].tobytes())
+    return paths
+
+
+def save_clip(path, frames, fps=30):
+    with Recorder(path) as recorder:
+        for index, frame in enumerate(frames):
+            recorder.write(frame, index / fps)
+    return path
