@@ -1,0 +1,1 @@
+"""Measurements beside the alternatives. Run each as `python -m benchmarks.NAME DATA`."""
