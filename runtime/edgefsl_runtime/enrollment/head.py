@@ -55,6 +55,15 @@ class Head:
         """The cosine of each of (N, D) `embeddings` with each class, (N, C): what the scoring graph computes."""
         return unit(self.space.project(embeddings)) @ self.rows.T
 
+    def rank(self, embeddings: np.ndarray) -> "Ranking":
+        """What a backend's `rank` gives, for embeddings that are already at hand."""
+        queries = unit(self.space.project(embeddings))
+        scores = np.pad(queries @ self.rows.T, ((0, 0), (0, 2)), constant_values=-1000)
+        negative_scores = queries @ self.negatives.T
+        classes, negatives = np.argsort(-scores, axis=1), np.argsort(-negative_scores, axis=1)
+        ranked = (np.take_along_axis(scores, classes, 1), np.take_along_axis(negative_scores, negatives, 1))
+        return Ranking(classes, ranked[0], negatives, ranked[1], np.logaddexp.reduce(scores, axis=1, keepdims=True))
+
     def accepts(self, ranking: "Ranking") -> np.ndarray:
         """bool (N,): whether each query is given the name of its best class."""
         if not self.names:
