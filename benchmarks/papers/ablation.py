@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from runs import class_lists, parser_for, pooled, trained
 
+from edgefsl.cli.output import print_table
 from edgefsl.evaluation.report import table
 from edgefsl.evaluation.run import evaluate
 from edgefsl.training.learner import CheckpointLearner
@@ -31,7 +32,8 @@ def main() -> None:
     for variant in args.only:
         learner, folder = CheckpointLearner(train_row(variant)), pooled(args.runs / "cifar", photos, unseen)
         evaluation = evaluate(learner, folder, protocol="gidaris", classes=test, query_folder=unseen, shots=(1, 5))
-        print(variant, table(evaluation), sep="\n", flush=True)
+        print(variant)
+        print_table(table(evaluation))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ import csv
 import difflib
 import tempfile
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +11,9 @@ import numpy as np
 from tqdm import tqdm
 
 from edgefsl_runtime.errors import InputError, SourceError
+from edgefsl_runtime.live.regions import Regions
 from edgefsl_runtime.model.preprocess import resize
+from edgefsl_runtime.parallel import map_ahead
 from edgefsl_runtime.sources.photos import list_class_folders, list_photos, read_photo
 
 _MOST_BYTES_IN_MEMORY = 2 * 2**30
@@ -72,21 +73,21 @@ def read_class_list(file: Path | None) -> list[str] | None:
 
 def decode(paths: Sequence[Path], size: int) -> np.ndarray:
     """Photos as uint8 (N, size, size, 3) BGR, resized as the runtime does. Unreadable ones are named together."""
-    images = allocate(len(paths), size)
+    images, side = allocate(len(paths), size), Regions().decode_side(size)
 
     def fill(rows: range) -> list[str]:
         problems = []
         for row in rows:
             try:
-                images[row] = resize(read_photo(paths[row], min_side=size), size)
+                images[row] = resize(read_photo(paths[row], min_side=side), size)
             except SourceError as error:
                 problems.append(str(error).rstrip("."))
         bar.update(len(rows))
         return problems
 
     chunks = [range(start, min(start + 64, len(paths))) for start in range(0, len(paths), 64)]
-    with progress("Reading photos", total=len(paths)) as bar, ThreadPoolExecutor() as pool:
-        problems = [problem for found in pool.map(fill, chunks) for problem in found]
+    with progress("Reading photos", total=len(paths)) as bar:
+        problems = [problem for found in map_ahead(fill, chunks) for problem in found]
     if problems:
         raise SourceError(f"{some(problems, separator='. ')}. Replace or remove what cannot be read.")
     return images

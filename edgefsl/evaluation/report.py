@@ -41,15 +41,12 @@ def records(evaluation: Evaluation) -> list[dict[str, Any]]:
     return lines
 
 
-def table(evaluation: Evaluation) -> str:
-    """Aligned text with a row for each result."""
-    rows = []
+def table(evaluation: Evaluation) -> list[list[object]]:
+    """The headings, then a row for each result."""
+    rows: list[list[object]] = []
     for result in evaluation.results:
         figures = {name.capitalize(): part for name, part in result.parts.items()}
         if "Both" not in figures:
             figures["All" if figures else "Accuracy"] = result.accuracy
-        row = {"Ways": result.ways, "Shots": result.shots, "Episodes": result.episodes} | figures
-        rows.append({heading: str(value) for heading, value in row.items()})
-    widths = {heading: max(len(heading), *(len(row[heading]) for row in rows)) for heading in rows[0]}
-    lines = [{heading: heading for heading in widths}, *rows]
-    return "\n".join("  ".join(line[heading].rjust(width) for heading, width in widths.items()) for line in lines)
+        rows.append([result.ways, result.shots, result.episodes, *figures.values()])
+    return [["Ways", "Shots", "Episodes", *figures], *rows]

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from edgefsl.training.networks import USUAL_SIZES, build_network
 from edgefsl.training.recipe import Recipe
+from edgefsl_runtime.backends.onnx_session import first_line
 from edgefsl_runtime.errors import InputError, ModelError
 
 _PRETRAINED_DIM = 512
@@ -98,7 +99,7 @@ class Backbone(nn.Module):
         try:
             shape = tuple(self.trunk.eval()(torch.zeros(2, 3, size, size)).shape[1:])
         except (RuntimeError, AssertionError) as error:
-            raise InputError(f"{name} cannot take {size} px images; change --size. ({_first_line(error)})") from None
+            raise InputError(f"{name} cannot take {size} px images; change --size. ({first_line(error)})") from None
         if self.spec.maps and (len(shape) != 3 or shape[1] != shape[2]):
             raise InputError(f"{name} gives no feature maps to compare; choose a convolutional --backbone.")
         return shape
@@ -153,10 +154,6 @@ def _timm_trunk(name: str, *, size: int | None, maps: bool, pretrained: bool) ->
             trunk = timm.create_model(name.removeprefix("timm:"), img_size=size, **options)
     except Exception as error:  # timm and the hub client raise many kinds, for a wrong name as for no network
         raise ModelError(
-            f"Cannot load {name}: {_first_line(error)}. Check the name and the network, or use --from-scratch."
+            f"Cannot load {name}: {first_line(error)}. Check the name and the network, or use --from-scratch."
         ) from None
     return trunk
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0].rstrip(".")

@@ -1,6 +1,5 @@
 """Checkpoint files. They hold only tensors and plain values, so they load with `weights_only=True`."""
 
-import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from edgefsl.training.backbone import Backbone, BackboneSpec
 from edgefsl.training.methods import METHODS
 from edgefsl.training.methods.method import Method
 from edgefsl.training.recipe import Recipe
+from edgefsl_runtime.atomic import replacing
 from edgefsl_runtime.errors import ModelError
 
 FORMAT_VERSION = 1
@@ -65,17 +65,11 @@ def build_method(recipe: Recipe, backbone: Backbone, *, classes: int, ways: int)
 
 def write_file(path: Path, kind: str, contents: dict[str, Any]) -> None:
     """Replace `path` in one step, so that a kill or a full disk leaves the old file whole."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        with draft.open("wb") as file:
+        with replacing(path) as draft, draft.open("wb") as file:
             torch.save({"format": f"edgefsl {kind}", "version": FORMAT_VERSION, **contents}, file)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
     except (OSError, RuntimeError) as error:
         raise ModelError(f"Cannot write {path}: {getattr(error, 'strerror', 'the disk may be full')}.") from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def read_file(path: Path, kind: str) -> dict[str, Any]:

@@ -1,14 +1,16 @@
 """The photos of a run, decoded once: those trained on, those held out, and the validation classes."""
 
-from collections.abc import Mapping, Sequence
+import itertools
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from edgefsl.evaluation.episodes import Sampler
 from edgefsl.evaluation.folders import ClassPhotos, allocate, decode, some
+from edgefsl_runtime.enrollment.views import Shot
 from edgefsl_runtime.errors import InputError
-from edgefsl_runtime.model.preprocess import resize
+from edgefsl_runtime.gallery.store import Gallery
 
 _HELD_OUT_SHARE = 0.1
 _MOST_HELD_OUT = 30
@@ -42,17 +44,17 @@ def load_data(
     base: ClassPhotos,
     novel: ClassPhotos | None,
     *,
-    taught: Mapping[str, Sequence[np.ndarray]],
+    gallery: Path | None,
     size: int,
     rotations: bool,
     seed: int,
 ) -> TrainingData:
-    """Decode everything. `taught` holds more BGR pictures by class name, such as a gallery's."""
+    """Decode everything. The pictures in `gallery` join `base`, under their objects' names."""
     if novel is not None and (shared := sorted(set(base.names) & set(novel.names))):
         raise InputError(f"The class {some(shared)} is listed for both training and validation; keep it in one list.")
     images = Images(base.names, decode(base.paths, size), base.labels)
-    if taught:
-        images = _with_pictures(images, taught)
+    if gallery is not None:
+        images = _with_gallery(images, gallery)
     if len(images.names) < 2:
         raise InputError(f"Training needs two classes or more, and {images.names[0]} is the only one.")
     held = np.zeros(len(images.labels), bool)
@@ -72,13 +74,18 @@ def load_data(
     return TrainingData(images, np.flatnonzero(~held), np.flatnonzero(held), validation)
 
 
-def _with_pictures(images: Images, taught: Mapping[str, Sequence[np.ndarray]]) -> Images:
+def _with_gallery(images: Images, file: Path) -> Images:
+    with Gallery(file) as gallery:
+        taught = {each.name: gallery.pictures(each.name) for each in gallery.objects()}
+    if not taught:
+        raise InputError(f"The gallery {file} is missing or has no objects to train on.")
     names = tuple(dict.fromkeys([*images.names, *taught]))
     labels = np.concatenate([images.labels, *([names.index(name)] * len(taught[name]) for name in taught)])
     count, size = images.pixels.shape[:2]
     pixels = allocate(len(labels), size)
     pixels[:count] = images.pixels
-    pixels[count:] = [resize(picture, size) for pictures in taught.values() for picture in pictures]
+    for row, jpeg in enumerate(itertools.chain.from_iterable(taught.values()), count):
+        pixels[row] = Shot.from_jpeg(jpeg, size).plain
     return Images(names, pixels, labels)
 
 

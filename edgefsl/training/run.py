@@ -2,12 +2,11 @@
 
 import hashlib
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from edgefsl.evaluation.folders import ClassPhotos
@@ -17,6 +16,7 @@ from edgefsl.training.evidence import with_evidence
 from edgefsl.training.hardware import open_hardware
 from edgefsl.training.loop import Epoch, Progress, Trainer
 from edgefsl.training.methods.method import Method
+from edgefsl.training.preference import with_preference
 from edgefsl.training.recipe import Recipe
 from edgefsl.training.start import initialise, make_backbone, make_plan, tuned_parameters
 from edgefsl_runtime.errors import InputError, ModelError
@@ -30,14 +30,14 @@ def train(
     classes: Sequence[str] | None = None,
     val_classes: Sequence[str] | None = None,
     start_from: Path | None = None,
-    taught: Mapping[str, Sequence[np.ndarray]] | None = None,
+    gallery: Path | None = None,
     device: str = "auto",
     overwrite: bool = False,
     on_epoch: Callable[[Epoch], None] = lambda epoch: None,
 ) -> Checkpoint | None:
     """Train on the class folders in `folder` and write the checkpoint `out`. An unfinished run of it is resumed.
 
-    `classes` defaults to every subfolder outside `val_classes`. `taught` adds BGR pictures by class name, and
+    `classes` defaults to every subfolder outside `val_classes`. The objects of `gallery` are added to them, and
     `start_from` is a checkpoint to fine-tune. Under torchrun, only the first process returns the checkpoint.
     """
     recipe = recipe or Recipe()
@@ -51,7 +51,7 @@ def train(
         torch.manual_seed(recipe.seed)
         backbone = make_backbone(recipe, source)
         size = backbone.spec.size
-        data = load_data(base, novel, taught=taught or {}, size=size, rotations=recipe.rotations, seed=recipe.seed)
+        data = load_data(base, novel, gallery=gallery, size=size, rotations=recipe.rotations, seed=recipe.seed)
         tuning = source is not None or backbone.spec.pretrained
         plan = make_plan(recipe, data, tuning=tuning, processes=hardware.processes)
         method = build_method(recipe, backbone, classes=len(data.base.names), ways=plan.ways).to(hardware.device)
@@ -77,7 +77,7 @@ def train(
     trained = Checkpoint(
         method=method, recipe=recipe, classes=data.base.names, ways=plan.ways, validation=state.validation
     )
-    checkpoint = with_evidence(trained, data)
+    checkpoint = with_preference(with_evidence(trained, data), data, shots=plan.shots)
     checkpoint.save(out)
     journal.file.unlink(missing_ok=True)
     return checkpoint

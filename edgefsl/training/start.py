@@ -49,7 +49,7 @@ def make_plan(recipe: Recipe, data: TrainingData, *, tuning: bool, processes: in
     batch = recipe.batch or (4 if kind.fixed_ways else 1 if kind.episodic else 32 if tuning else 64)
     if not kind.episodic and batch < 2:
         raise InputError("--batch must be at least 2 photos.")
-    epochs = (10 if tuning else 60) if recipe.epochs is None else recipe.epochs
+    epochs = (6 if tuning else 60) if recipe.epochs is None else recipe.epochs
     return Plan(
         photos=len(data.trained),
         ways=ways,

@@ -4,6 +4,7 @@ import pytest
 import timm
 import torch
 
+from edgefsl.training.deploy import export_checkpoint
 from edgefsl.training.run import train
 from tests.training.generated import BASE, TEST, VALIDATION, small, write_classes
 
@@ -41,3 +42,8 @@ def published(tmp_path_factory) -> str:
     torch.manual_seed(0)
     timm.models._hub.save_for_hf(timm.create_model("test_resnet"), folder, safe_serialization=True)
     return f"timm:local-dir:{folder}"
+
+
+@pytest.fixture(scope="session")
+def exported(dynamic, photos) -> Path:
+    return export_checkpoint(dynamic, dynamic.with_name("model"), photos=photos).folder

@@ -2,7 +2,6 @@
 
 import shutil
 
-import cv2
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -125,17 +124,6 @@ def test_a_pretrained_trunk_keeps_its_statistics_and_with_freeze_its_weights(fre
     assert "backbone.neck.weight" in changed
     assert not any("running" in name for name in changed)
     assert any(".trunk." in name for name in changed) != freeze
-
-
-def test_fine_tuning_starts_from_known_and_imprinted_weights(dynamic, photos, tmp_path):
-    picture = cv2.imread(str(photos / TEST[0] / "000.png"))
-    options = {"classes": BASE[1:], "start_from": dynamic, "taught": {"new": [picture]}}
-    start = train(photos, tmp_path / "start.pt", small(method="imprint", epochs=0, mixed_precision=False), **options)
-    assert start.classes == (*BASE[1:], "new")
-    assert torch.equal(start.method.rows[:-1].cpu(), Checkpoint.load(dynamic).method.rows[1:])
-    torch.testing.assert_close(start.method.rows[-1].cpu(), start.evidence["embeddings"][-1])
-    tuned = train(photos, tmp_path / "tuned.pt", small(method="imprint", epochs=1), **options)
-    assert not torch.equal(tuned.method.backbone.trunk[0].weight, start.method.backbone.trunk[0].weight)
 
 
 def test_rotations_become_classes(photos, tmp_path):

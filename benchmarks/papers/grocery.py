@@ -1,0 +1,119 @@
+"""The user's path: train on 50 grocery products, export, and enrol the other 31 in the runtime.
+
+DATA holds `grocery/{train,enroll,query}/<product>/`, with five photos to enrol for each product. A figure at one shot
+is the mean over each of the five as the shot, except in Qi's rows, which take the first photos.
+"""
+
+from pathlib import Path
+
+import numpy as np
+from runs import parser_for, trained
+
+from edgefsl import Recognizer
+from edgefsl.evaluation.deployed import RuntimeLearner
+from edgefsl.evaluation.folders import ClassPhotos
+from edgefsl.evaluation.protocols import all_classes
+from edgefsl.training.deploy import export_checkpoint
+from edgefsl.training.recipe import Recipe
+
+RECIPES = {"defaults": Recipe(), "three-epochs": Recipe(epochs=3), "frozen": Recipe(freeze=True)}
+QI = Recipe(method="imprint", dim=256, epochs=3)
+QI_TUNING = Recipe(method="imprint", epochs=2)
+SHOTS = 5
+
+
+class Shop:
+    """The photos, with the `base` products first and the `novel` ones after them."""
+
+    def __init__(self, folder: Path, base: list[str], novel: list[str]) -> None:
+        self.folder, self.base, self.novel = folder, sorted(base), sorted(novel)
+        parts = [
+            (folder / "enroll", novel, len(base)),
+            (folder / "query", novel, len(base)),
+            (folder / "query", base, 0),
+        ]
+        found = [(ClassPhotos.find(photos, names), first) for photos, names, first in parts]
+        self.paths = [path for photos, _ in found for path in photos.paths]
+        self.labels = np.concatenate([first + photos.labels for photos, first in found])
+        self.support = np.arange(len(novel) * SHOTS).reshape(-1, SHOTS)
+        self.query = np.arange(self.support.size, len(self.paths))
+
+    def enrolled(self, scorer, shots) -> str:
+        """Top-1 on novel and on base products, all competing, once the photos `shots` are enrolled."""
+        result = all_classes(scorer, self.labels, base=len(self.base), support=self.support[:, shots], query=self.query)
+        return f"novel {result.parts['novel'].mean:.1f}, base {result.parts['base'].mean:.1f}, all {result.accuracy.mean:.1f}"
+
+    def novel_alone(self, scorer) -> str:
+        """Top-1 among the novel products, at one and at five shots."""
+        query = self.query[self.labels[self.query] >= len(self.base)]
+        *single, together = (
+            all_classes(scorer, self.labels, base=0, support=support, query=query).accuracy.mean
+            for support in [*np.hsplit(self.support, SHOTS), self.support]
+        )
+        return f"{np.mean(single):.1f} / {together:.1f}"
+
+    def as_it_is(self, recognizer: Recognizer) -> str:
+        """Top-1 with nothing enrolled."""
+        best = [each.candidates[0].label for each in recognizer.predict_batch(self.paths[self.support.size :])]
+        truth = self.labels[self.query]
+        right, is_base = np.array(best) == np.array(self.base + self.novel)[truth], truth < len(self.base)
+        return f"novel {100 * right[~is_base].mean():.1f}, base {100 * right[is_base].mean():.1f}, all {100 * right.mean():.1f}"
+
+
+def model_folder(shop: Shop, out: Path, recipe: Recipe, **options) -> Path:
+    checkpoint = trained(shop.folder / "train", out.with_suffix(".pt"), recipe, classes=shop.base, **options)
+    return out if out.exists() else export_checkpoint(checkpoint, out).folder
+
+
+def users_path(shop: Shop, model: Path) -> None:
+    for weights in ("imprint", "attention"):
+        with Recognizer(model, weights=weights) as recognizer:
+            scorer = RuntimeLearner(recognizer, weights=weights).show(shop.paths)
+            print(f"{model.name}, {weights} (auto takes {recognizer.model.manifest.preferred_weights})")
+            print(f"  novel alone, 1 / 5 shots: {shop.novel_alone(scorer)}")
+            print(f"  before enrolling: {shop.as_it_is(recognizer)}")
+            print(f"  after 5 shots: {shop.enrolled(scorer, slice(None))}", flush=True)
+
+
+def qi(shop: Shop, runs: Path) -> None:
+    model = model_folder(shop, runs / "grocery-qi", QI)
+    rules = {
+        "imprinting": {"metric": False},
+        "with augmentation": {"metric": False, "augment": True},
+        "with metric": {},
+    }
+    with Recognizer(model) as recognizer:
+        for name, rule in rules.items():
+            scorer = RuntimeLearner(recognizer, **rule).show(shop.paths)
+            for shots in (1, 2, 5):
+                print(f"Qi, {name}, {shots} shots: {shop.enrolled(scorer, slice(shots))}", flush=True)
+    for shots in (1, 2, 5):
+        gallery = runs / f"grocery-qi-{shots}.db"
+        with Recognizer(model, gallery) as recognizer:
+            photos = ([shop.paths[photo] for photo in row[:shots]] for row in shop.support)
+            recognizer.enroll_many(dict(zip(shop.novel, photos, strict=True)))
+        tuned = model_folder(
+            shop, gallery.with_suffix(""), QI_TUNING, start_from=model.with_suffix(".pt"), gallery=gallery
+        )
+        with Recognizer(tuned, metric=False) as recognizer:
+            print(f"Qi, with fine-tuning, {shots} shots: {shop.as_it_is(recognizer)}", flush=True)
+
+
+def main() -> None:
+    args = parser_for(__doc__, rows=("preset", *RECIPES, "qi"), splits=False).parse_args()
+    names = np.random.default_rng(0).permutation(ClassPhotos.find(args.data / "grocery/train").names).tolist()
+    shop = Shop(args.data / "grocery", names[:50], names[50:])
+    for row in args.only:
+        if row == "preset":
+            with Recognizer("default") as recognizer:
+                print(
+                    "preset, novel alone, 1 / 5 shots:", shop.novel_alone(RuntimeLearner(recognizer).show(shop.paths))
+                )
+        elif row == "qi":
+            qi(shop, args.runs)
+        else:
+            users_path(shop, model_folder(shop, args.runs / f"grocery-{row}", RECIPES[row]))
+
+
+if __name__ == "__main__":
+    main()
