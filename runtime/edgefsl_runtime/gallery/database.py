@@ -22,7 +22,8 @@ SCHEMA = (
     "CREATE TABLE meta (key TEXT PRIMARY KEY, value NOT NULL)",
     "CREATE TABLE pictures (digest TEXT PRIMARY KEY, jpeg BLOB NOT NULL)",
     "CREATE TABLE embeddings (digest TEXT PRIMARY KEY, vectors BLOB NOT NULL)",
-    "CREATE TABLE changes (id INTEGER PRIMARY KEY AUTOINCREMENT, description TEXT NOT NULL, time REAL NOT NULL)",
+    "CREATE TABLE changes (id INTEGER PRIMARY KEY AUTOINCREMENT, description TEXT NOT NULL, time REAL NOT NULL,"
+    " received INTEGER NOT NULL)",
     # A view belongs to a name from the change that added it until the one that removed it. Undo needs no more.
     "CREATE TABLE members (name TEXT NOT NULL, negative INTEGER NOT NULL, digest TEXT NOT NULL,"
     " added INTEGER NOT NULL, removed INTEGER)",
@@ -34,6 +35,8 @@ SCHEMA = (
     "CREATE TABLE summaries (name TEXT NOT NULL, negative INTEGER NOT NULL, key TEXT NOT NULL,"
     " shots INTEGER NOT NULL, vectors BLOB NOT NULL, PRIMARY KEY (name, negative))",
     "CREATE INDEX summaries_by_key ON summaries (key, name, negative, shots)",
+    # For sharing: how often each member has come or gone. Its key is a hash, so a purge leaves nothing readable here.
+    "CREATE TABLE versions (key TEXT PRIMARY KEY, version INTEGER NOT NULL)",
 )
 
 
@@ -82,15 +85,18 @@ class Database:
                     yield connection
 
     @contextmanager
-    def writing(self, *, create: bool = False) -> Iterator[sqlite3.Connection]:
-        """A transaction that is on disk when the block ends. Only with `create` is a missing file made."""
+    def writing(self, *, create: bool = False, revise: bool = True) -> Iterator[sqlite3.Connection]:
+        """A transaction that is on disk when the block ends. Only with `create` is a missing file made.
+
+        Without `revise` the revision stays, which suits a write that changes no answer.
+        """
         with self._lock, self._explaining():
             if create and self.path is not None and not self.path.exists():
                 _create(self.path)
             with _transaction(self._connect(), "BEGIN IMMEDIATE") as connection:
                 before = connection.total_changes
                 yield connection
-                if connection.total_changes != before:
+                if revise and connection.total_changes != before:
                     connection.execute("REPLACE INTO meta VALUES ('revision', ?)", [secrets.token_hex(8)])
 
     def _connect(self) -> sqlite3.Connection:

@@ -36,24 +36,31 @@ class Change:
             self._touched.add(name)
         return bool(added)
 
-    def remove(self, name: str, digest: str | None = None) -> list[tuple[bool, str]]:
+    def store(self, digest: str, jpeg: bytes, vectors: bytes) -> None:
+        """Keep a view's picture and packed embeddings, for `add` to give to a name."""
+        self._connection.execute("INSERT OR IGNORE INTO pictures VALUES (?, ?)", [digest, jpeg])
+        self._connection.execute("INSERT OR IGNORE INTO embeddings VALUES (?, ?)", [digest, vectors])
+
+    def remove(self, name: str, digest: str | None = None, *, negative: bool | None = None) -> list[tuple[bool, str]]:
         """Take one view, or all, from `name`. Returns whether each was a negative, and its digest."""
         match = "name = :name AND removed IS NULL AND digest = coalesce(:digest, digest)"
-        values = {"name": name, "digest": digest, "id": self._id}
+        match += " AND negative = coalesce(:negative, negative)"
+        values = {"name": name, "digest": digest, "negative": negative, "id": self._id}
         removed = self._connection.execute(f"SELECT negative, digest FROM members WHERE {match}", values).fetchall()
         if removed:
             self._connection.execute(f"UPDATE members SET removed = :id WHERE {match}", values)
             self._touched.add(name)
         return removed
 
-    def record(self, description: str, *, even_if_empty: bool = False) -> None:
+    def record(self, description: str, *, even_if_empty: bool = False, received: bool = False) -> None:
+        """Changes `received` from other devices do not count to `UNDO_DEPTH`, so they never push a step out."""
         if not self._touched and not even_if_empty:
             return
         connection = self._connection
-        connection.execute("INSERT INTO changes VALUES (?, ?, ?)", [self._id, description, time.time()])
+        connection.execute("INSERT INTO changes VALUES (?, ?, ?, ?)", [self._id, description, time.time(), received])
         refresh_summaries(connection, self._touched)
         expired = connection.execute(
-            "SELECT id FROM changes ORDER BY id DESC LIMIT 1 OFFSET ?", [UNDO_DEPTH]
+            "SELECT id FROM changes WHERE NOT received ORDER BY id DESC LIMIT 1 OFFSET ?", [UNDO_DEPTH]
         ).fetchone()
         if expired:
             connection.execute("DELETE FROM changes WHERE id <= ?", expired)

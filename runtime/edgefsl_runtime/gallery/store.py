@@ -117,8 +117,7 @@ class Gallery:
             model.write(connection)
             change = history.Change(connection)
             for name, negative, digest, jpeg, vectors in rows:
-                connection.execute("INSERT OR IGNORE INTO pictures VALUES (?, ?)", [digest, jpeg])
-                connection.execute("INSERT OR IGNORE INTO embeddings VALUES (?, ?)", [digest, vectors])
+                change.store(digest, jpeg, vectors)
                 added[Member(name, bool(negative))] += change.add(name, negative, digest)
             names = {member.name for member in +added}
             change.record(f"{verb} {_show(min(names))}" if len(names) == 1 else f"{verb} {len(names)} objects")
@@ -158,6 +157,12 @@ class Gallery:
         """Take the last change back and describe it. None if that was a purge, which is stepped over."""
         with self.database.writing() as connection:
             return history.undo(connection) or None
+
+    def last_change(self) -> str | None:
+        """What `undo` would take back, if anything. Empty after a purge."""
+        with self.database.reading() as connection:
+            last = connection.execute("SELECT description FROM changes ORDER BY id DESC LIMIT 1").fetchone()
+        return last and str(last[0])
 
     def reembed(self, model: ModelIdentity, embed: Callable[[Iterable[bytes]], Iterable[View]]) -> int:
         """Move every view, those in the undo history too, to another model. Returns how many there are."""
