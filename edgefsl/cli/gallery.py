@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgefsl.cli.options import device_option, gallery_option, group_options, json_option, model_option, open_recognizer
+from edgefsl.cli.options import (
+    device_option,
+    gallery_option,
+    group_options,
+    json_option,
+    model_option,
+    open_recognizer,
+    rule_options,
+)
 from edgefsl.cli.output import note, print_json, print_outcome, print_reports, print_table, progress_bar
 
 if TYPE_CHECKING:
@@ -48,20 +56,46 @@ def list_objects(gallery: Path, as_json: bool) -> None:
 
 
 @command.command()
+@click.option("--sheet", type=click.Path(path_type=Path), metavar="OUT.png", help="Also save a contact sheet.")
+@rule_options
+@_model_options
+def check(sheet: Path | None, as_json: bool, **options: Any) -> None:
+    """Estimate each object's accuracy from its own views, and say what to mend."""
+    report = open_recognizer(options, to_recognise=True).check(sheet=sheet)
+    if as_json:
+        for record in (*report.objects, *report.warnings):
+            print_json(asdict(record))
+    elif report.objects:
+        rows = [
+            (each.name, each.shots, "-" if each.accuracy is None else f"{each.accuracy:.0f}%", each.rival or "-")
+            for each in report.objects
+        ]
+        print_table([("NAME", "VIEWS", "RIGHT", "NEAREST RIVAL"), *rows])
+        click.echo("\n" + ("\n".join(warning.message for warning in report.warnings) or "Nothing to mend."))
+
+
+@command.command()
 @click.argument("name", required=False)
+@click.option("--view", metavar="ID", help="Only this view, as `gallery check` and its contact sheet number it.")
 @click.option("--purge", is_flag=True, help="Also erase its pictures from the undo history. This is final.")
 @click.option("--empty", is_flag=True, help="Forget the views of the empty scene. Takes no NAME.")
 @_file_options
-def forget(name: str | None, purge: bool, empty: bool, gallery: Path, as_json: bool) -> None:
+def forget(name: str | None, view: str | None, purge: bool, empty: bool, gallery: Path, as_json: bool) -> None:
     """Remove an object."""
     from edgefsl_runtime.gallery.names import clean_name
-    from edgefsl_runtime.gallery.store import EMPTY_SCENE
+    from edgefsl_runtime.gallery.store import EMPTY_SCENE, Member
 
     if empty == (name is not None):
         raise click.UsageError("Give either NAME or --empty.")
-    _open(gallery).forget(EMPTY_SCENE if name is None else clean_name(name), purge=purge)
+    store, owner = _open(gallery), EMPTY_SCENE if name is None else clean_name(name)
+    if view:
+        digests = store.digests(Member(owner)) + store.digests(Member(owner, negative=True))
+        matches = {digest for digest in digests if digest.startswith(view)}
+        view = matches.pop() if len(matches) == 1 else view
+    store.forget(owner, view=view, purge=purge)
+    subject = f"{'a view of ' if view else ''}{name or 'the empty scene'}"
     ending = " and erased its pictures." if purge else ". `edgefsl gallery undo` brings it back."
-    print_outcome(f"Forgot {name or 'the empty scene'}{ending}", {"forgot": name, "purged": purge}, as_json=as_json)
+    print_outcome(f"Forgot {subject}{ending}", {"forgot": name, "view": view, "purged": purge}, as_json=as_json)
 
 
 @command.command()

@@ -99,6 +99,9 @@ recognizer_options = group_options(
     device_option,
     rule_options,
     click.option("--threshold", type=click.FloatRange(-1, 1), help="A cosine that replaces the derived unknown test."),
+    click.option(
+        "--strictness", type=click.FloatRange(0, 1), default=0.5, help="From 0 (name more) to 1 (say unknown more)."
+    ),
     click.option("--candidates", type=click.IntRange(1), default=5, help="How many of the best classes to list."),
 )
 

@@ -1,6 +1,7 @@
 """`edgefsl predict`."""
 
 from contextlib import closing
+from dataclasses import asdict
 from typing import Any
 
 import click
@@ -11,11 +12,12 @@ from edgefsl.cli.output import describe, note, print_outcome
 
 @click.command("predict")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@click.option("--explain", is_flag=True, help="Also name the stored views that each answer most resembles.")
 @roi_option
 @find_option
 @recognizer_options
 @json_option
-def command(paths: tuple[str, ...], roi: Any, find: bool, as_json: bool, **options: Any) -> None:
+def command(paths: tuple[str, ...], explain: bool, roi: Any, find: bool, as_json: bool, **options: Any) -> None:
     """Name what photos show. A PATH is a photo, or a folder of photos at any depth."""
     from edgefsl_runtime.sources.frames import Notice
     from edgefsl_runtime.sources.source import gather_photos
@@ -30,8 +32,19 @@ def command(paths: tuple[str, ...], roi: Any, find: bool, as_json: bool, **optio
                 note(f"{'Error' if item.source in paths else 'Skipped'}: {item.message}")
             elif item is not None:
                 answered = True
-                record = {"source": item.source, "predictions": [each.to_dict() for each in item.predictions]}
-                print_outcome(f"{item.source}: {describe(item.predictions)}", record, as_json=as_json)
+                text, predictions = describe(item.predictions), [each.to_dict() for each in item.predictions]
+                for prediction, record in zip(item.predictions, predictions, strict=True):
+                    if explain and prediction.candidates:
+                        views = recognizer.similar_views(
+                            item.source, prediction.candidates[0].label, roi=prediction.box
+                        )
+                        record["views"] = [asdict(view) for view in views]
+                        text += "".join(
+                            f"\n  like view {view.view[:8]} of {view.name} {view.score:.2f}" for view in views
+                        )
+                print_outcome(
+                    f"{item.source}: {text}", {"source": item.source, "predictions": predictions}, as_json=as_json
+                )
     if named_failed:
         raise click.exceptions.Exit(1)
     if not answered:

@@ -16,8 +16,10 @@ from edgefsl_runtime.enrollment.report import EnrollReport
 from edgefsl_runtime.enrollment.rule import Rule
 from edgefsl_runtime.errors import EdgeFSLError, InputError
 from edgefsl_runtime.gallery.binding import ModelLike, choose_model
+from edgefsl_runtime.gallery.checkup import GalleryCheck, SimilarView, check_gallery, similar_views
 from edgefsl_runtime.gallery.follower import Follower
 from edgefsl_runtime.gallery.names import clean_name, no_such_object
+from edgefsl_runtime.gallery.sheet import save_contact_sheet
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery, Member
 from edgefsl_runtime.gallery.transfer import export_gallery
 from edgefsl_runtime.live.loop import recognise
@@ -47,6 +49,7 @@ class Recognizer:
         device: `auto`, `cpu` or `cuda[:N]`. A named device is used, or this raises.
         weights: `auto`, `imprint` or `attention`.
         threshold: a cosine that replaces the derived test for unknown objects.
+        strictness: from 0, which names more, to 1, which says unknown more. It moves the derived test.
         metric: False gives Qi's exact rule: the plain cosine with the renormalised mean of the views.
         augment: whether augmented copies count in that mean. Left out: only with the metric.
         base_classes: False hides the classes that the model was trained on.
@@ -61,6 +64,7 @@ class Recognizer:
         *,
         weights: str = "auto",
         threshold: float | None = None,
+        strictness: float = 0.5,
         metric: bool = True,
         augment: bool | None = None,
         base_classes: bool = True,
@@ -81,6 +85,7 @@ class Recognizer:
                 augment=augment,
                 base_classes=base_classes,
                 threshold=threshold,
+                strictness=strictness,
             )
             self.backend = resources.enter_context(open_backend(self.model, device, top=top))
             self._follower = resources.enter_context(closing(Follower(self.gallery, self.model, identity, rule)))
@@ -186,12 +191,26 @@ class Recognizer:
         self._require_open()
         return self._teacher.merge(Path(path), progress=progress)
 
+    def check(self, *, sheet: str | os.PathLike[str] | None = None) -> GalleryCheck:
+        """Estimate each object's accuracy from its own views, and say what to mend. `sheet` saves a picture of them."""
+        self._require_open()
+        check = check_gallery(self.gallery, self._follower.refresh(), self._follower.rule)
+        if sheet is not None:
+            save_contact_sheet(self.gallery, check, Path(sheet))
+        return check
+
+    def similar_views(
+        self, image: ImageLike, label: str, *, roi: BoxesLike | None = None, count: int = 3
+    ) -> list[SimilarView]:
+        """The stored views of `label` that the image, or one box of it, most resembles."""
+        if (label := clean_name(label)) not in self._head().names:
+            raise no_such_object(label, self.labels)
+        embedding = self.backend.embed(self._prepare(image, _one_region(roi)).images)[0]
+        return similar_views(self.gallery, self._follower.current(), embedding, label, count)
+
     def predict(self, image: ImageLike, *, roi: BoxesLike | None = None) -> Prediction:
         """Name what the image shows, or what one x1, y1, x2, y2 box of it does."""
-        regions = Regions.of(roi)
-        if regions.boxes is not None and len(regions.boxes) != 1:
-            raise InputError("predict takes one box. For any number of them, use predict_regions.")
-        return self._scorer.score([self._prepare(image, regions)], self._head())[0][0]
+        return self._scorer.score([self._prepare(image, _one_region(roi))], self._head())[0][0]
 
     def predict_regions(
         self, image: ImageLike, *, roi: BoxesLike | None = None, find: bool = False
@@ -259,6 +278,13 @@ class Recognizer:
     def _require_open(self) -> None:
         if self._resources is None:
             raise EdgeFSLError("This Recognizer has been closed.")
+
+
+def _one_region(roi: BoxesLike | None) -> Regions:
+    regions = Regions.of(roi)
+    if regions.boxes is not None and len(regions.boxes) != 1:
+        raise InputError("Give one box here. For any number of them, use predict_regions.")
+    return regions
 
 
 def _results_only(items: Generator[Result | Notice | None, None, None]) -> Iterator[Result]:

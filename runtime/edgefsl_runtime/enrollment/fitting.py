@@ -67,7 +67,7 @@ def fit_head(taught: Taught, model: Model, rule: Rule, generate: Callable[[Summa
     probes = _probes(views, weight, base, kept, len(own_names), project)
     # A learnt or generated weight is not the class mean, and views score that much lower against it.
     own_scores = probes.own_scores(means) * dot(rows, unit(means))[probes.owners]
-    negatives, owners = _taught_negatives(taught, names, mean_row == AUGMENTED_MEAN, dimension)
+    negatives, owners = _taught_negatives(taught, names, rule, dimension)
     negatives = unit(project(negatives))
     if rule.threshold is not None:
         head = Head(names, space, rows, np.full(len(names), rule.threshold, np.float32), negatives, owners)
@@ -92,10 +92,15 @@ def attend(model: Model, shots: np.ndarray) -> np.ndarray:
     return model.generator.generate(shots, model.base.weights)
 
 
+def view_vectors(views: np.ndarray, rule: Rule) -> np.ndarray:
+    """(views, D): what each of (views, ROWS_PER_VIEW, D) adds to its class mean."""
+    return views[:, WITH_COPIES].mean(axis=1) if rule.augment else views[:, PLAIN]
+
+
 def _sampled_views(taught: Taught, rule: Rule, dimension: int) -> Probes:
     """One vector for each sampled view, still in the backbone's space."""
     counts = [len(views) for views in taught.sample]
-    vectors = [views[:, WITH_COPIES].mean(axis=1) if rule.augment else views[:, PLAIN] for views in taught.sample]
+    vectors = [view_vectors(views, rule) for views in taught.sample]
     shots = np.repeat([each.shots for each in taught.objects[: len(counts)]], counts).astype(np.float32)
     owners = np.repeat(np.arange(len(counts)), counts)
     return Probes(np.vstack([np.zeros((0, dimension), np.float32), *vectors]), owners, shots, np.zeros_like(shots))
@@ -136,12 +141,12 @@ def _probes(
 
 
 def _taught_negatives(
-    taught: Taught, names: tuple[str, ...], augment: bool, dimension: int
+    taught: Taught, names: tuple[str, ...], rule: Rule, dimension: int
 ) -> tuple[np.ndarray, np.ndarray]:
     vectors, owners = [np.zeros((0, dimension), np.float32)], []
     for name, views in taught.negatives.items():
         if name is None or name in names:
-            vectors.append(views[:, WITH_COPIES].mean(axis=1) if augment else views[:, PLAIN])
+            vectors.append(view_vectors(views, rule))
             owners += [EVERY_OBJECT if name is None else names.index(name)] * len(views)
     return np.vstack(vectors), np.array(owners, np.int64)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from edgefsl_runtime.enrollment.fitting import Fit
 
-_TWINS = 0.85  # the cosine between two class weights from which their answers will get mixed up
+TWINS = 0.85  # the cosine between two class weights from which their answers will get mixed up
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def find_clashes(fit: Fit, index: int) -> dict[str, Any]:
     drawn = fit.probes.scores_against(fit.means, rows[index : index + 1])[:, 0] > fit.own_scores
     views = np.bincount(fit.probes.owners, minlength=len(names))
     # One stray view in a handful is common among look-alikes, so a clash takes a third of an object's views.
-    at_risk = (similarity >= _TWINS) | (3 * np.bincount(fit.probes.owners[drawn], minlength=len(names)) > views)
+    at_risk = (similarity >= TWINS) | (3 * np.bincount(fit.probes.owners[drawn], minlength=len(names)) > views)
     at_risk[index] = False
     rival = int(similarity.argmax())
     endangered = sorted(np.flatnonzero(at_risk), key=lambda other: -similarity[other])

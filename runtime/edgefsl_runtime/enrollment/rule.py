@@ -32,12 +32,15 @@ class Rule:
         augment: bool | None = None,
         base_classes: bool = True,
         threshold: float | None = None,
+        strictness: float = 0.5,
     ) -> "Rule":
         """The rule for a user's options, which are those of `Recognizer`."""
         if weights not in WEIGHTS:
             raise InputError(f"weights must be one of {', '.join(WEIGHTS)}, not {weights!r}.")
         if threshold is not None and not (isinstance(threshold, Real) and -1 <= float(threshold) <= 1):
             raise InputError(f"The threshold is a cosine, from -1 to 1, not {threshold!r}.")
+        if not (isinstance(strictness, Real) and 0 <= float(strictness) <= 1):
+            raise InputError(f"The strictness is from 0 to 1, not {strictness!r}.")
         if weights == "attention" and model.generator is None:
             raise ModelError(
                 f"{model.manifest.name} has no weight generator. Use --weights imprint, or `edgefsl train` one."
@@ -51,4 +54,5 @@ class Rule:
             augment=not attention and (metric if augment is None else augment),
             base_classes=base_classes,
             threshold=threshold,
+            unknown=UnknownSettings(strictness=strictness),
         )

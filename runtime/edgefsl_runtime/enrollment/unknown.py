@@ -13,6 +13,7 @@ _LIKE_THE_OBJECT = 0.9
 
 @dataclass(frozen=True)
 class UnknownSettings:
+    strictness: float = 0.5
     reach: float = 0.4
     """Where the threshold lies between what other things score (0) and what the object's own views score (1)."""
     lone_view: float = 0.8

@@ -19,7 +19,7 @@ class Follower:
     """Fits a head again when the gallery has changed. What it has read is kept by content, and never read twice."""
 
     def __init__(self, gallery: Gallery, model: Model, identity: ModelIdentity, rule: Rule) -> None:
-        self._gallery, self._model, self._identity, self._rule = gallery, model, identity, rule
+        self._gallery, self._model, self._identity, self.rule = gallery, model, identity, rule
         self._lock = threading.Lock()
         self._background = ThreadPoolExecutor(1, thread_name_prefix="edgefsl-refit")
         self._pending: Future[Fit] | None = None
@@ -59,7 +59,7 @@ class Follower:
                     return self._state[1]
                 self._gallery.require_model(self._identity)
                 taught = self._read()
-            fit = fit_head(taught, self._model, self._rule, lambda summary: self._generated[summary.key])
+            fit = fit_head(taught, self._model, self.rule, lambda summary: self._generated[summary.key])
             self._state = (revision, fit)
             return fit
 
@@ -91,7 +91,7 @@ class Follower:
             {name or None: read_views(Member(name, negative=True), key, shots) for name, key, shots in negatives},
         )
         self._summaries, self._views = summaries, views
-        if self._rule.attention:
+        if self.rule.attention:
             self._generated = {each.key: self._generate(each) for each in objects}
         return taught
 
