@@ -30,7 +30,7 @@ def read(source: Source, *, min_side: int | None = None) -> Generator[Frame | No
     elif source.kind is Kind.MEMORY:
         start = time.monotonic()
         for index, image in enumerate(source.images):
-            yield Frame(load_image(image)[0], source.name, index, time.monotonic() - start)
+            yield Frame(load_image(image)[0], source.name, index, time.monotonic() - start, live=source.live)
     elif source.kind in (Kind.CAMERA, Kind.PIPELINE):
         yield from read_camera(source)
     else:

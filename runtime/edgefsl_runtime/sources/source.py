@@ -42,13 +42,15 @@ class Source:
     """The consecutive frames of a source in memory."""
     photos: tuple[str, ...] = ()
     """For a folder, the photos to read in place of all that it holds."""
+    live: bool = False
+    """Whether `images` arrive as a camera's do: only the newest counts, and after a failure they are iterated again."""
 
     def __repr__(self) -> str:
         return f"Source({self.name!r})"
 
     @property
     def is_live(self) -> bool:
-        return self.kind in (Kind.STREAM, Kind.CAMERA, Kind.PIPELINE)
+        return self.live or self.kind in (Kind.STREAM, Kind.CAMERA, Kind.PIPELINE)
 
     @property
     def is_still(self) -> bool:
