@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from edgefsl_runtime.enrollment.report import EnrollReport
     from edgefsl_runtime.gallery.binding import reembed
     from edgefsl_runtime.gallery.store import Gallery
+    from edgefsl_runtime.live.events import Event
     from edgefsl_runtime.predictions import Candidate, Prediction, Result
     from edgefsl_runtime.recognizer import Recognizer
     from edgefsl_runtime.sources.frames import Notice
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "Candidate": "edgefsl_runtime.predictions",
     "EnrollReport": "edgefsl_runtime.enrollment.report",
+    "Event": "edgefsl_runtime.live.events",
     "Gallery": "edgefsl_runtime.gallery.store",
     "Notice": "edgefsl_runtime.sources.frames",
     "Prediction": "edgefsl_runtime.predictions",
@@ -32,6 +34,7 @@ __all__ = [
     "DeviceError",
     "EdgeFSLError",
     "EnrollReport",
+    "Event",
     "Gallery",
     "GalleryError",
     "InputError",

@@ -22,6 +22,7 @@ from edgefsl_runtime.gallery.names import clean_name, no_such_object
 from edgefsl_runtime.gallery.sheet import save_contact_sheet
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery, Member
 from edgefsl_runtime.gallery.transfer import export_gallery
+from edgefsl_runtime.live.events import LINGER, SETTLE, Event, Steadier, steady
 from edgefsl_runtime.live.loop import recognise
 from edgefsl_runtime.live.regions import BoxesLike, Crops, Regions
 from edgefsl_runtime.parallel import map_ahead
@@ -78,6 +79,7 @@ class Recognizer:
             self.gallery = resources.enter_context(Gallery(gallery))
             self.model, identity = choose_model(model, self.gallery.model())
             self.gallery.require_model(identity)
+            self.identity = identity
             rule = Rule.choose(
                 self.model,
                 weights=weights,
@@ -236,6 +238,23 @@ class Recognizer:
         With `reuse`, a frame in which nothing has changed takes the last answer without running the network.
         """
         return _results_only(self.watch(*sources, roi=roi, find=find, reuse=reuse))
+
+    def events(
+        self,
+        *sources: SourceLike,
+        roi: BoxesLike | None = None,
+        find: bool = False,
+        reuse: bool = True,
+        settle: float = SETTLE,
+        linger: float = LINGER,
+    ) -> Generator[Event, None, None]:
+        """One `appeared` and one `left` for each presentation of an object, and cameras' `offline` and `online`.
+
+        A name has to prevail for `settle` seconds to appear, and to be gone for `linger` seconds to leave.
+        """
+        parsed = parse_sources(sources)
+        steadier = Steadier(parsed, settle=settle, linger=linger)
+        return steady(self.watch(*parsed, roi=roi, find=find, reuse=reuse), steadier)
 
     def watch(
         self,
