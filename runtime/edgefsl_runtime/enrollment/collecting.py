@@ -14,6 +14,7 @@ from edgefsl_runtime.backends.contract import Backend
 from edgefsl_runtime.enrollment.picking import ViewPicker
 from edgefsl_runtime.enrollment.views import PICTURE_SIDE, Shot
 from edgefsl_runtime.errors import InputError, SourceError
+from edgefsl_runtime.finding.subject import PhotoSubjects, VideoSubject, picture_of
 from edgefsl_runtime.live.regions import Regions
 from edgefsl_runtime.sources.frames import Frame, Notice
 from edgefsl_runtime.sources.photos import (
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 
 LIVE_SECONDS = 3.0
 VIDEO_SUFFIXES = frozenset((".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"))
+_ADVICE = "Show it alone, with plain surface all around it, or leave out --find and mark it with --roi."
 
 Material = ImageLike | SourceLike | Iterable[ImageLike | SourceLike]
 """An image or a source, or several. Every image and photo is kept; a run of frames gives a few views."""
@@ -57,6 +59,7 @@ class Collector:
     regions: Regions
     seconds: float | None = None
     allow_dark: bool = False
+    """For negatives, which need show no object."""
     frames: int = 0
     skipped: list[str] = field(default_factory=list)
 
@@ -65,25 +68,60 @@ class Collector:
             raise InputError(f"The seconds to watch must be more than 0, not {self.seconds}.")
 
     def shots(self, material: Material) -> Iterator[Shot]:
+        subjects = PhotoSubjects(self.backend, self._skip)
         items: Any = [material] if is_one_item(material) else material
-        for item in items:
+        for number, item in enumerate(items, 1):
             if isinstance(item, np.ndarray | Image.Image) and is_one_item(item):
-                yield from self._from_photo(*load_image(item))
+                yield from self._from_photo(f"image {number}", *load_image(item), subjects)
             elif (source := parse_source(item)).is_still:
                 for frame in self._read(source):
-                    yield from self._from_photo(frame.image, frame.size_wh)
+                    yield from self._from_photo(frame.source, frame.image, frame.size_wh, subjects)
             else:
                 yield from self._from_frames(source)
+        yield from subjects.remaining()
         if not self.frames:
             raise InputError("There is nothing to enrol: give at least one image.")
+        if self.frames == subjects.refused:
+            raise InputError(f"There is nothing to enrol. {self.skipped[-1]} {_ADVICE}")
 
-    def _from_photo(self, image: np.ndarray, size_wh: tuple[int, int]) -> Iterator[Shot]:
+    @property
+    def _needs_subject(self) -> bool:
+        return self.regions.find and not self.allow_dark
+
+    def _from_photo(
+        self, name: str, image: np.ndarray, size_wh: tuple[int, int], subjects: PhotoSubjects
+    ) -> list[Shot]:
         self.frames += 1
-        for _, pixels in self.regions.crop(image, size_wh):
-            yield Shot.of(pixels, self.backend.model.manifest.size)
+        if self._needs_subject:
+            return subjects.add(name, image, list(self.regions.search(image, size_wh).values()))
+        return [Shot.of(pixels, self.backend.model.manifest.size) for pixels in self._everything(image, size_wh)]
 
-    def _from_frames(self, source: Source) -> Iterator[Shot]:
-        picker = ViewPicker(self.backend, allow_dark=self.allow_dark)
+    def _from_frames(self, source: Source) -> list[Shot]:
+        with closing(self._watch(source)) as frames:
+            if self._needs_subject:
+                subject, regions = VideoSubject(self.backend), self.regions.following()
+                for frame in frames:
+                    subject.add(frame.image, regions.search(frame.image, frame.size_wh))
+                if not (shots := subject.pick()):
+                    raise SourceError(f"{source.name} showed no object that stands out as the one to learn. {_ADVICE}")
+                return shots
+            picker = ViewPicker(self.backend, allow_dark=self.allow_dark)
+            for frame in frames:
+                for pixels in self._everything(frame.image, frame.size_wh):
+                    picker.add(pixels)
+        if not (shots := picker.pick()):
+            raise SourceError(
+                f"{source.name} gave no usable frame: all were black. Check the light and the lens cover."
+            )
+        return shots
+
+    def _everything(self, image: np.ndarray, size_wh: tuple[int, int]) -> list[np.ndarray]:
+        """The pixels of each region. What `find` takes for objects in a negative is all negative."""
+        found = self.regions.search(image, size_wh).values() if self.regions.find else ()
+        pictures = [picture_of(image, each) for each in found]
+        return pictures or [pixels for _, pixels in self.regions.crop(image, size_wh)]
+
+    def _watch(self, source: Source) -> Generator[Frame, None, None]:
         with closing(self._read(source)) as frames:
             for frame in frames:
                 seconds = self.seconds or (LIVE_SECONDS if frame.live else float("inf"))
@@ -92,21 +130,17 @@ class Collector:
                 if frame.time >= seconds:
                     break
                 self.frames += 1
-                for _, pixels in self.regions.crop(frame.image, frame.size_wh):
-                    picker.add(pixels)
-        shots = picker.pick()
-        if not shots:
-            raise SourceError(
-                f"{source.name} gave no usable frame: all were black. Check the light and the lens cover."
-            )
-        yield from shots
+                yield frame
 
     def _read(self, source: Source) -> Generator[Frame, None, None]:
         side = self.regions.decode_side(max(PICTURE_SIDE * 2 // 3, self.backend.model.manifest.size))
         with closing(read(source, min_side=side)) as items:
             for item in items:
                 if isinstance(item, Notice):
-                    log.warning("Skipped: %s", item.message)
-                    self.skipped.append(item.message)
+                    self._skip(item.message)
                 else:
                     yield item
+
+    def _skip(self, message: str) -> None:
+        log.warning("Skipped: %s", message)
+        self.skipped.append(message)

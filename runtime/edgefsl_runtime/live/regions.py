@@ -1,11 +1,14 @@
 """Which parts of a frame are looked at."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from edgefsl_runtime.errors import InputError
+from edgefsl_runtime.finding.cutout import cut_out
+from edgefsl_runtime.finding.locating import Found, locate
+from edgefsl_runtime.finding.tracking import Tracker
 from edgefsl_runtime.model.preprocess import resize
 from edgefsl_runtime.predictions import Box
 
@@ -25,10 +28,11 @@ class Crops:
 
 @dataclass(frozen=True)
 class Regions:
-    """Fixed boxes, or with None the whole frame."""
+    """Fixed boxes, or with None the whole frame. With `find`, the objects that are found inside them."""
 
     boxes: tuple[Box, ...] | None = None
     find: bool = False
+    tracker: Tracker | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, roi: BoxesLike | None, *, find: bool = False) -> "Regions":
@@ -52,12 +56,12 @@ class Regions:
         return cls(boxes, find)
 
     def following(self) -> "Regions":
-        """The regions for one source's consecutive frames."""
-        return self
+        """The regions for one source's consecutive frames, in which found objects are tracked."""
+        return replace(self, tracker=Tracker()) if self.find else self
 
     def decode_side(self, size: int) -> int | None:
         """The side down to which a JPEG may be decoded. A box may be small, so with boxes all pixels are needed."""
-        return size * 3 // 2 if self.boxes is None else None
+        return size * 3 // 2 if self.boxes is None and not self.find else None
 
     def crop(self, image: np.ndarray, size_wh: tuple[int, int]) -> list[tuple[Box, np.ndarray]]:
         """Each box, clipped to the frame, and the pixels in it."""
@@ -72,7 +76,19 @@ class Regions:
             crops.append((clipped, image[y1:y2, x1:x2]))
         return crops
 
+    def search(self, image: np.ndarray, size_wh: tuple[int, int]) -> dict[int, Found]:
+        """The objects inside the boxes, by track number if they are followed and else by position."""
+        found: list[Found] = []
+        for box, pixels in self.crop(image, size_wh):
+            earlier = list(found)  # boxes may overlap, and an object in both is still one
+            found += [each for each in locate(pixels, box[:2]) if not any(map(each.coincides, earlier))]
+        return self.tracker.update(found) if self.tracker else dict(enumerate(found))
+
     def prepare(self, image: np.ndarray, size_wh: tuple[int, int], size: int) -> Crops:
+        if self.find:
+            found = self.search(image, size_wh)
+            images = [cut_out(image, each, size) for each in found.values()]
+            return Crops([each.box for each in found.values()], images, list(found) if self.tracker else None)
         crops = self.crop(image, size_wh)
         return Crops([box for box, _ in crops], [resize(pixels, size) for _, pixels in crops])
 
