@@ -1,5 +1,7 @@
 """`edgefsl enroll`."""
 
+from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,9 @@ from edgefsl.cli.output import print_reports, progress_bar
 @click.option("--folders", type=click.Path(path_type=Path), help="Teach each subfolder as an object, in one change.")
 @click.option("--not", "negative", is_flag=True, help="The sources show something that is not NAME.")
 @click.option("--empty", is_flag=True, help="The sources show the scene with no object. Takes no NAME.")
+@click.option("--server", metavar="URL", help="Teach a running `edgefsl serve`: with no SOURCE, from its camera.")
+@click.option("--camera", type=click.IntRange(0), default=0, help="Which of the server's cameras, counted from 0.")
+@click.option("--token", envvar="EDGEFSL_TOKEN", help="The server's token.")
 @roi_option
 @find_option
 @recognizer_options
@@ -29,6 +34,9 @@ def command(
     folders: Path | None,
     negative: bool,
     empty: bool,
+    server: str | None,
+    camera: int,
+    token: str | None,
     roi: Any,
     find: bool,
     as_json: bool,
@@ -39,24 +47,36 @@ def command(
     A SOURCE is a photo, a folder, a video, a camera index, a stream's URL or a GStreamer pipeline.
     """
     from edgefsl_runtime.enrollment.collecting import class_folders
+    from edgefsl_runtime.enrollment.report import EnrollReport
     from edgefsl_runtime.gallery.names import clean_name
-    from edgefsl_runtime.sources.source import parse_sources
+    from edgefsl_runtime.sources.source import parse_source, parse_sources
 
+    lessons: Any
     if folders is not None:
         if arguments or negative or empty:
             raise click.UsageError("--folders takes the names from its subfolders; give nothing else.")
-        objects = class_folders(folders)
-        reports = open_recognizer(options).enroll_many(
-            objects, roi=roi, find=find, seconds=seconds, progress=progress_bar("objects")
-        )
+        lessons = class_folders(folders)
     else:
-        if len(arguments) < (1 if empty else 2) or (empty and negative):
+        if len(arguments) < (not empty) + (server is None) or (empty and negative):
             raise click.UsageError("Give NAME SOURCE..., or --empty SOURCE..., or --folders DIR.")
         name, sources = (None, arguments) if empty else (clean_name(arguments[0]), arguments[1:])
-        material = parse_sources(sources)
-        recognizer = open_recognizer(options)
-        if name is None or negative:
-            reports = [recognizer.enroll_negative(name, material, roi=roi, find=find, seconds=seconds)]
-        else:
-            reports = [recognizer.enroll(name, material, roi=roi, find=find, seconds=seconds)]
+        lessons = {name: parse_sources(sources) if sources else []}
+    how = {"roi": roi, "find": find, "seconds": seconds}
+    reports: Iterable[EnrollReport]
+    if server is not None:
+        from edgefsl_runtime.server.client import Remote
+
+        remote = click.get_current_context().with_resource(closing(Remote(server, token)))
+        reports = (
+            report
+            for each, material in lessons.items()
+            for report in remote.enroll(
+                each, list(map(parse_source, material)), camera=camera, negative=negative, **how
+            )
+        )
+    elif negative or empty:
+        reports = [open_recognizer(options).enroll_negative(name, lessons[name], **how)]
+    else:
+        progress = progress_bar("objects") if folders else iter
+        reports = open_recognizer(options).enroll_many(lessons, progress=progress, **how)
     print_reports(reports, as_json=as_json)

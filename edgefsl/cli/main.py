@@ -12,7 +12,20 @@ import click
 from edgefsl.cli.output import set_up_streams
 from edgefsl_runtime.errors import EdgeFSLError
 
-COMMANDS = ("demo", "enroll", "predict", "run", "gallery", "train", "eval", "export", "models", "bench", "doctor")
+COMMANDS = (
+    "demo",
+    "enroll",
+    "predict",
+    "run",
+    "serve",
+    "gallery",
+    "train",
+    "eval",
+    "export",
+    "models",
+    "bench",
+    "doctor",
+)
 _ALIASES = {"enrol": "enroll"}
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from edgefsl_runtime.enrollment.views import View, digest_of
 from edgefsl_runtime.errors import GalleryError, InputError
 from edgefsl_runtime.gallery import history
-from edgefsl_runtime.gallery.database import Damage, Database, pack
+from edgefsl_runtime.gallery.database import Damage, Database, pack, read_revision
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.names import clean_name, no_such_object
 
@@ -153,9 +153,14 @@ class Gallery:
                 change.add(new, negative, digest)
             change.record(f"rename {old} to {new}")
 
-    def undo(self) -> str | None:
-        """Take the last change back and describe it. None if that was a purge, which is stepped over."""
+    def undo(self, *, revision: str | None = None) -> str | None:
+        """Take the last change back and describe it. None if that was a purge, which is stepped over.
+
+        With `revision`, this refuses if someone has changed the gallery since it had that one.
+        """
         with self.database.writing() as connection:
+            if revision not in (None, read_revision(connection)):
+                raise InputError("The gallery has changed in the meantime. See what would be undone, and try again.")
             return history.undo(connection) or None
 
     def last_change(self) -> str | None:

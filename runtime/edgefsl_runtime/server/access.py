@@ -1,0 +1,130 @@
+"""Who may ask the server for what, and how much they may send."""
+
+import hashlib
+import hmac
+import ipaddress
+import socket
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+MAX_UPLOAD = 64 * 2**20
+MAX_OTHER_BODY = 2 * 2**20
+_PAGES = ("/", "/docs")
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host.lower() == "localhost"
+
+
+@dataclass(frozen=True)
+class Access:
+    token: str | None = field(default=None, repr=False)
+    names: frozenset[str] = frozenset()
+    """Host names that mean this server, besides localhost."""
+
+    @classmethod
+    def of(cls, host: str, token: str | None, names: Iterable[str]) -> "Access":
+        own = socket.gethostname()
+        names = [*names, *(() if is_loopback(host) else (host, own, f"{own.partition('.')[0]}.local"))]
+        return cls(token, frozenset(name.lower() for name in names))
+
+    def cookie(self, request: HTTPConnection) -> tuple[str, str]:
+        """The name and value that stand for the token in a browser. Cookies ignore ports, so the name holds it."""
+        value = hmac.new((self.token or "").encode(), b"edgefsl session", hashlib.sha256).hexdigest()
+        return f"edgefsl-{(request.scope.get('server') or ('', 0))[1]}", value
+
+    def knows_host(self, request: HTTPConnection) -> bool:
+        """A page elsewhere can point a name of its own at this address, so only our own names are answered."""
+        try:
+            host = urlsplit(f"//{request.headers.get('host', '')}").hostname or ""
+        except ValueError:
+            return False
+        if is_loopback(host) or host in self.names or host == (request.scope.get("server") or [None])[0]:
+            return True
+        with suppress(ValueError):  # a port that is forwarded, as into a container, comes under another address
+            return self.token is not None and ipaddress.ip_address(host).is_private
+        return False
+
+    def is_foreign(self, request: HTTPConnection) -> bool:
+        """Whether a page of another site has made the browser ask. A link to our page is fine."""
+        if (origin := request.headers.get("origin")) is not None:
+            return origin.lower().partition("://")[2] != request.headers["host"].lower()
+        from_elsewhere = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
+        return from_elsewhere and request.scope["path"] not in _PAGES and not self._has_token(request)
+
+    def admits(self, request: HTTPConnection) -> bool:
+        name, value = self.cookie(request)
+        return self.token is None or self._has_token(request) or _same(request.cookies.get(name, ""), value)
+
+    def _has_token(self, request: HTTPConnection) -> bool:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        given = given if scheme.lower() == "bearer" else request.query_params.get("token", "")
+        return self.token is not None and _same(given, self.token)
+
+
+class Guard:
+    """Stands before everything, so that no route can forget a check."""
+
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = HTTPConnection(scope)
+        is_upload = request.headers.get("content-type", "").startswith(("multipart/", "image/"))
+        limit, received = MAX_UPLOAD if is_upload else MAX_OTHER_BODY, 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > limit:
+                raise _too_large(limit)
+            return message
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        refusal = self._refusal(request, limit)
+        app = JSONResponse({"error": refusal.detail}, refusal.status_code, refusal.headers) if refusal else self._app
+        await app(scope, receive_within_limit, send_with_headers)
+
+    def _refusal(self, request: HTTPConnection, limit: int) -> HTTPException | None:
+        if not self._access.knows_host(request):
+            return HTTPException(403, "The server does not go by this Host. Add the name with --allow-host.")
+        if self._access.is_foreign(request):
+            return HTTPException(403, "Pages of another origin may not use this server.")
+        path = request.scope["path"]
+        # These hold nothing of the user's, and a browser needs them in order to ask for the token.
+        is_public = path in ("/", "/healthz") or path.startswith("/static/")
+        if not is_public and not self._access.admits(request):
+            advice = "The token is missing or wrong. Send it as `Authorization: Bearer TOKEN`."
+            return HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
+        return _too_large(limit) if int(request.headers.get("content-length", 0)) > limit else None
+
+
+def _too_large(limit: int) -> HTTPException:
+    return HTTPException(413, f"The request is larger than the limit of {limit // 2**20} MB. Send less at a time.")
+
+
+def _same(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), expected.encode())

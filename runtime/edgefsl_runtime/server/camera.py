@@ -1,0 +1,128 @@
+"""One source as the server sees it: its newest answer, and the pictures made of that for viewers."""
+
+import asyncio
+import base64
+import json
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+from edgefsl_runtime.live.events import Event
+from edgefsl_runtime.live.overlay import RateMeter, annotate
+from edgefsl_runtime.model.preprocess import resize_to
+from edgefsl_runtime.predictions import Result
+from edgefsl_runtime.server.bell import Bell
+
+VIEW_SIDE = 960
+# Pictures a second for viewers. While recognition cannot keep up with the camera, it has the processor first.
+_VIEW_RATE = 30
+_VIEW_RATE_UNDER_LOAD = 10
+
+
+def encode(image: np.ndarray, *, side: int | None = VIEW_SIDE, quality: int = 80) -> bytes:
+    """A JPEG of a uint8 BGR image, at most `side` pixels long."""
+    height, width = image.shape[:2]
+    if side is not None and (scale := side / max(height, width)) < 1:
+        scale = min(scale, 0.5) if scale < 0.7 else scale  # an exact half is much the cheapest to make
+        image = resize_to(image, max(1, round(width * scale)), max(1, round(height * scale)))
+    return cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))[1].tobytes()
+
+
+def frame_json(result: Result, *, full: bool = False) -> bytes:
+    """A frame's answers together with its picture, so that boxes are never drawn on another frame."""
+    jpeg = encode(result.image, side=None, quality=95) if full else encode(result.image)
+    fields = json.dumps({**result.to_dict(), "size": result.image.shape[1::-1]})
+    return b'%b, "jpeg": "%b"}' % (fields[:-1].encode(), base64.b64encode(jpeg))
+
+
+def annotated_jpeg(result: Result) -> bytes:
+    return encode(annotate(result))
+
+
+@dataclass(frozen=True)
+class _Rendering:
+    frame: int
+    made: float
+    content: "asyncio.Future[bytes]"
+
+
+class Camera:
+    """The frame loop writes, and any thread reads. Viewers come from one event loop."""
+
+    def __init__(self, index: int, name: str) -> None:
+        self.index, self.name = index, name
+        self.latest: Result | None = None
+        """None while it is offline."""
+        self.problem: str | None = None
+        self.present: tuple[Event, ...] = ()
+        """The `appeared` of each object that has not left."""
+        self.frames = self.dropped = 0
+        self._meter = RateMeter()
+        self._recent_drops: deque[int] = deque([0], maxlen=30)
+        self._bell = Bell()
+        self._renderings: dict[Callable[[Result], bytes], _Rendering] = {}
+
+    @property
+    def rate(self) -> float:
+        return self._meter.rate if self.latest else 0.0
+
+    @property
+    def age(self) -> float:
+        return latest.age if (latest := self.latest) else 0.0
+
+    def see(self, result: Result) -> None:
+        self._meter.tick()
+        self._recent_drops.append(result.dropped)
+        self.latest, self.frames, self.dropped = result, self.frames + 1, result.dropped
+        self._bell.ring()
+
+    def hear(self, event: Event) -> None:
+        if event.kind == "appeared":
+            self.present += (event,)
+        elif event.kind == "left":
+            self.present = tuple(each for each in self.present if each.presentation != event.presentation)
+        elif event.kind == "offline":
+            self.latest, self.problem, self._meter = None, event.message, RateMeter()
+        else:
+            self.problem = None
+
+    def to_dict(self) -> dict[str, Any]:
+        latest = self.latest
+        return {
+            "camera": self.index,
+            "source": self.name,
+            "online": latest is not None,
+            "problem": self.problem,
+            "fps": round(self.rate, 1),
+            "frames": self.frames,
+            "dropped": self.dropped,
+            "present": [event.to_dict() for event in self.present],
+            "predictions": [prediction.to_dict() for prediction in latest.predictions] if latest else [],
+        }
+
+    async def next_result(self, after: int | None, timeout: float) -> Result | None:
+        """The newest result, once it is another than frame `after`."""
+        fresh = await self._bell.wait_for(lambda: (now := self.latest) is not None and now.frame != after, timeout)
+        return self.latest if fresh else None
+
+    async def view(self, render: Callable[[Result], bytes], after: int | None) -> tuple[int, bytes] | None:
+        """The number and rendering of a recent frame other than `after`. None if there is none within a second.
+
+        All viewers share each rendering, so a second viewer costs next to nothing, and no viewer costs nothing.
+        """
+        under_load = self._recent_drops[-1] - self._recent_drops[0] >= 3
+        period = 0.8 / _VIEW_RATE if not under_load else 1 / _VIEW_RATE_UNDER_LOAD
+        if (last := self._renderings.get(render)) and last.frame == after:
+            await asyncio.sleep(last.made + period - time.monotonic())
+        if (result := await self.next_result(after, 1.0)) is None:
+            return None
+        last, now = self._renderings.get(render), time.monotonic()
+        if last is None or last.frame == after or (last.frame != result.frame and now - last.made >= period):
+            content = asyncio.get_running_loop().run_in_executor(None, render, result)
+            last = self._renderings[render] = _Rendering(result.frame, now, content)
+        return last.frame, await asyncio.shield(last.content)

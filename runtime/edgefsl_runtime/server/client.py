@@ -1,0 +1,140 @@
+"""Teaching a running server from another process or machine."""
+
+import logging
+import re
+import ssl
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qs
+
+import httpx2
+
+from edgefsl_runtime.enrollment.collecting import LIVE_SECONDS
+from edgefsl_runtime.enrollment.report import EnrollReport
+from edgefsl_runtime.errors import EdgeFSLError, InputError, SourceError
+from edgefsl_runtime.predictions import Box
+from edgefsl_runtime.server.camera import encode
+from edgefsl_runtime.sources.frames import Frame
+from edgefsl_runtime.sources.photos import list_photos
+from edgefsl_runtime.sources.reader import read
+from edgefsl_runtime.sources.source import Kind, Source
+
+log = logging.getLogger(__name__)
+
+_BYTES_AT_ONCE = 48 * 2**20
+_FILES_AT_ONCE = 500
+_MOST_FRAMES = 40
+
+_File = tuple[str, bytes]
+
+
+class Remote:
+    """A server at `url`, which may be the link that `edgefsl serve` prints, token and all."""
+
+    def __init__(self, url: str, token: str | None = None) -> None:
+        base, *extras = re.split("[?#]", url if "://" in url else f"http://{url}")
+        token = token or next((found[0] for each in extras if (found := parse_qs(each).get("token"))), None)
+        if not re.fullmatch(r"https?://[\w.\-\[\]:]+(/[\w./-]*)?", base) or not re.fullmatch("[!-~]*", token or ""):
+            raise InputError("A server's URL is like http://127.0.0.1:8000, and its token is ASCII with no blanks.")
+        self._url = base.rstrip("/")
+        self._http = httpx2.Client(
+            headers={"Authorization": f"Bearer {token}"} if token else None,
+            verify=ssl.create_default_context(),
+            timeout=httpx2.Timeout(600, connect=5),
+            trust_env=False,  # a proxy that is set for the internet would see the token, and not reach the server
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def enroll(
+        self,
+        name: str | None,
+        sources: Sequence[Source],
+        *,
+        camera: int = 0,
+        negative: bool = False,
+        roi: Sequence[Box] | None = None,
+        find: bool = False,
+        seconds: float | None = None,
+    ) -> Iterator[EnrollReport]:
+        """Teach from `sources`, which are read here unless the server holds them, or with none from its `camera`."""
+        teaching = {"name": name, "empty": name is None, "negative": negative, "find": find or None}
+        cameras = {each["source"]: each["camera"] for each in self._ask("GET", "status")["cameras"]}
+        held = {source.name: cameras[source.name] for source in sources if source.is_live and source.name in cameras}
+        for number in held.values() if sources else [camera]:
+            log.info("Watching for %g seconds. Turn the object slowly.", seconds or LIVE_SECONDS)
+            body = {**teaching, "roi": roi, "seconds": seconds or LIVE_SECONDS}
+            yield _report(self._ask("POST", f"cameras/{number}/enroll", json=body))
+        form = {key: value for key, value in teaching.items() if value} | ({"roi": _text(roi)} if roi else {})
+        for files in _photo_batches([source for source in sources if source.is_still]):
+            yield self._upload(form, files)
+        for source in sources:
+            if not source.is_still and source.name not in held:
+                yield self._upload({**form, "frames": True}, _sample_frames(source, seconds))
+
+    def _upload(self, form: dict[str, Any], files: list[_File]) -> EnrollReport:
+        return _report(self._ask("POST", "enroll", data=form, files=[("images", file) for file in files]))
+
+    def _ask(self, method: str, path: str, **content: Any) -> Any:
+        try:
+            response = self._http.request(method, f"{self._url}/api/{path}", **content)
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            raise EdgeFSLError(f"Cannot reach {self._url}: {error}. Is `edgefsl serve` running there?") from None
+        if response.status_code == 401:
+            raise EdgeFSLError(f"{self._url} wants its token. Give it with --token or EDGEFSL_TOKEN.")
+        try:
+            answer = response.json()
+            if response.is_success and ("cameras" in answer or "shots" in answer):
+                return answer
+            raise EdgeFSLError(answer["error"])
+        except (ValueError, LookupError, TypeError):
+            raise EdgeFSLError(f"{self._url} is not an edgefsl server (it answered {response.status_code}).") from None
+
+
+def _report(answer: dict[str, Any]) -> EnrollReport:
+    known = {each.name: answer[each.name] for each in fields(EnrollReport) if each.name in answer}
+    values: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in known.items()}
+    return EnrollReport(**values)
+
+
+def _text(boxes: Sequence[Box]) -> str:
+    return str([list(box) for box in boxes])
+
+
+def _photo_batches(sources: Sequence[Source]) -> Iterator[list[_File]]:
+    """The photos as they are on disk, in as few requests as the server's limits allow."""
+    paths = []
+    for source in sources:
+        found = [Path(source.location)] if source.kind is Kind.PHOTO else list_photos(Path(source.location))
+        if not found:
+            raise SourceError(f"{source.name} holds no photos.")
+        paths += found
+    batch: list[_File] = []
+    size = 0
+    for path in paths:
+        if batch and (size + path.stat().st_size > _BYTES_AT_ONCE or len(batch) == _FILES_AT_ONCE):
+            yield batch
+            batch, size = [], 0
+        batch.append((str(path).encode(errors="replace").decode(), path.read_bytes()))
+        size += len(batch[-1][1])
+    if batch:
+        yield batch
+
+
+def _sample_frames(source: Source, seconds: float | None) -> list[_File]:
+    """Evenly spaced frames of a video of any length, of which the server picks a few."""
+    kept: list[bytes] = []
+    step = 1
+    with closing(read(source)) as items:
+        for frame in (item for item in items if isinstance(item, Frame)):
+            if frame.time >= (seconds or (LIVE_SECONDS if frame.live else float("inf"))):
+                break
+            if frame.index % step == 0:
+                kept.append(encode(frame.image, side=None, quality=92))
+                if len(kept) > _MOST_FRAMES or (len(kept) > 1 and sum(map(len, kept)) > _BYTES_AT_ONCE):
+                    kept, step = kept[::2], 2 * step
+    return [(source.name, jpeg) for jpeg in kept]

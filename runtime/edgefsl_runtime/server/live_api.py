@@ -1,0 +1,119 @@
+"""Routes for what is happening now: the cameras, their pictures, and the events."""
+
+import asyncio
+import io
+import json
+from collections.abc import AsyncIterator
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from edgefsl_runtime.live.regions import Regions
+from edgefsl_runtime.server.camera import annotated_jpeg, frame_json
+from edgefsl_runtime.server.shapes import TheCamera, TheStation
+from edgefsl_runtime.sources.photos import read_photo
+
+router = APIRouter(prefix="/api")
+
+_KEEP_ALIVE = 15.0
+_UNBUFFERED = {"X-Accel-Buffering": "no"}  # or nginx would hold a stream back
+
+
+@router.get("/status", tags=["cameras"])
+def status(station: TheStation) -> dict[str, Any]:
+    """The model and device in use, each camera with its newest answers, and the last few events."""
+    recognizer = station.recognizer
+    return {
+        "model": recognizer.model.manifest.name,
+        "device": recognizer.device,
+        "precision": recognizer.backend.precision,
+        "find": station.regions.find,
+        "roi": station.regions.boxes,
+        "browser": station.browser is not None,
+        "revision": recognizer.gallery.database.revision(),
+        "cameras": [camera.to_dict() for camera in station.cameras],
+        "events": [event.to_dict() for _, event in station.events_after(station.last_event - 8)],
+        **{name: describe() for name, describe in station.links.items()},
+    }
+
+
+@router.get("/cameras/{camera}/frame", tags=["cameras"], responses={204: {"description": "No new frame"}})
+async def frame(
+    camera: TheCamera,
+    after: Annotated[int | None, Query(description="Wait up to a second for another frame than this one.")] = None,
+    full: Annotated[bool, Query(description="The picture at full size and quality.")] = False,
+) -> Response:
+    """The newest frame as `edgefsl run --json` prints it, with its `size` and its picture as base64 in `jpeg`."""
+    if full:
+        result = await camera.next_result(after, 1.0)
+        content = await asyncio.to_thread(frame_json, result, full=True) if result else None
+    else:
+        content = (await camera.view(frame_json, after) or (0, None))[1]
+    return Response(content, media_type="application/json") if content else Response(status_code=204)
+
+
+@router.get("/cameras/{camera}/snapshot.jpg", tags=["cameras"], response_class=Response)
+async def snapshot(camera: TheCamera) -> Response:
+    """The newest frame with its labels drawn in."""
+    if (view := await camera.view(annotated_jpeg, None)) is None:
+        raise HTTPException(503, f"{camera.name} is offline.")
+    return Response(view[1], media_type="image/jpeg")
+
+
+@router.get("/cameras/{camera}/video.mjpg", tags=["cameras"], response_class=StreamingResponse)
+async def video(station: TheStation, camera: TheCamera) -> StreamingResponse:
+    """Motion JPEG with the labels drawn in. A slow viewer gets fewer frames."""
+
+    async def parts() -> AsyncIterator[bytes]:
+        number = None
+        while not station.ended.is_set():
+            if view := await camera.view(annotated_jpeg, number):
+                number, jpeg = view
+                yield b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n" % (len(jpeg), jpeg)
+            else:
+                yield b""
+
+    return StreamingResponse(parts(), media_type="multipart/x-mixed-replace; boundary=frame", headers=_UNBUFFERED)
+
+
+@router.post(
+    "/cameras/{camera}/frame",
+    tags=["cameras"],
+    status_code=204,
+    openapi_extra={"requestBody": {"required": True, "content": {"image/jpeg": {}}}},
+)
+async def send_frame(
+    station: TheStation,
+    camera: TheCamera,
+    request: Request,
+    sender: Annotated[str, Query(max_length=64, description="Tells one sender from another.")] = "",
+) -> None:
+    """Give a server that has no source its next frame. This returns when the frame has been recognised."""
+    if station.browser is None:
+        raise HTTPException(409, "This server has cameras of its own. To name a photo, use /api/predict.")
+    image = await asyncio.to_thread(read_photo, io.BytesIO(await request.body()), min_side=1080)
+    Regions(station.regions.boxes).crop(image, image.shape[1::-1])  # in the frame loop, this error would be fatal
+    before = camera.latest
+    station.browser.send(image, sender)
+    await camera.next_result(before.frame if before else None, 2.0)
+
+
+@router.get("/events", tags=["events"], response_class=StreamingResponse)
+async def events(
+    station: TheStation,
+    last_event_id: Annotated[int | None, Header(description="Resume after the event with this id.")] = None,
+) -> StreamingResponse:
+    """Server-sent events, each a JSON object whose `event` is `appeared`, `left`, `offline` or `online`."""
+    start = station.last_event if last_event_id is None else min(last_event_id, station.last_event)
+    start = max(start, station.first_event)
+
+    async def messages(number: int) -> AsyncIterator[str]:
+        yield f"retry: 1000\nid: {number}\n\n"
+        while not station.ended.is_set() or number < station.last_event:
+            news = await station.next_events(number, _KEEP_ALIVE)
+            number = news[-1][0] if news else number
+            lines = (f"id: {each}\ndata: {json.dumps(event.to_dict(), ensure_ascii=False)}\n\n" for each, event in news)
+            yield "".join(lines) or ":\n\n"
+
+    return StreamingResponse(messages(start), media_type="text/event-stream", headers=_UNBUFFERED)

@@ -1,0 +1,121 @@
+// The gallery: thumbnails, edits, undo, and the warnings of `gallery check`.
+
+import { ask, viewUrl } from "./api.js";
+import { $, closeSheet, h, nameForm, openSheet, plural, reporting, showList, toast } from "./ui.js";
+
+const MOST_SHOWN = 120; // the rest are a search away
+const CHECK_DELAY = 1000; // milliseconds; just after teaching, the processor is better spent on the new label
+
+let gallery = { objects: [], empty: [], undo: null, revision: null };
+let warnings = [];
+let checkTimer;
+
+const thumbnail = (digest) => h("img", { src: viewUrl(digest), alt: "", loading: "lazy", draggable: false });
+const titleOf = (name) => name ?? "Empty scene";
+const subjectOf = (name) => (name === null ? { empty: true } : { name });
+const entries = () => [...gallery.objects, ...(gallery.empty.length ? [{ name: null, views: gallery.empty }] : [])];
+
+/** Load the gallery, unless it is known to be at `revision` still. */
+export async function refreshGallery(revision) {
+  if (revision === null || revision === gallery.revision) return;
+  gallery = await ask("gallery");
+  render();
+  clearTimeout(checkTimer);
+  checkTimer = setTimeout(() => check().catch(() => {}), CHECK_DELAY);
+}
+
+/** What takes the last `steps` changes back, unless someone else has changed the gallery by then. */
+export function undoer(steps = 1) {
+  let { revision } = gallery;
+  return reporting(async () => {
+    for (let step = 0; step < steps; step++, revision = null) {
+      const undone = await ask("gallery/undo", { revision }).finally(refreshGallery);
+      toast(undone.message);
+    }
+  });
+}
+
+function render() {
+  const query = $("search").value.trim().toLowerCase();
+  const matching = entries().filter(({ name }) => titleOf(name).toLowerCase().includes(query));
+  showList($("objects"), matching.slice(0, MOST_SHOWN), (each) => each, card);
+  showList($("names"), gallery.objects, (each) => each.name, ({ name }) => h("option", { value: name }));
+  const count = gallery.objects.length;
+  $("count").textContent = matching.length > MOST_SHOWN ? `${MOST_SHOWN} of ${count}` : count || "";
+  $("search").hidden = count < 12 && !query;
+  $("undo").hidden = gallery.undo === null;
+  $("undo").textContent = `Undo ${gallery.undo}`;
+  $("undo").onclick = undoer();
+}
+
+function card({ name, views }) {
+  return h(
+    "button.object",
+    { onclick: () => openObject(name) },
+    h("span.mosaic", {}, views.slice(0, 3).map(thumbnail)),
+    h("b.clipped", {}, titleOf(name)),
+    h("small", {}, plural(views.length, "view")),
+  );
+}
+
+async function check() {
+  ({ warnings } = await ask("gallery/check"));
+  $("check").hidden = !warnings.length;
+  $("check-summary").textContent = `${plural(warnings.length, "thing")} to improve`;
+  if (warnings.length <= 3) $("check").open = true;
+  const row = ({ message, names: [name], view }) =>
+    h("li", {}, view && thumbnail(view), message, h("button", { onclick: () => openObject(name) }, "Show"));
+  showList($("warnings"), warnings.slice(0, MOST_SHOWN), (each) => each, row);
+}
+
+async function edit(path, body, outcome) {
+  await ask(`gallery/${path}`, body);
+  await refreshGallery();
+  toast(outcome, { undo: undoer() });
+}
+
+function openObject(name) {
+  const entry = entries().find((each) => each.name === name);
+  if (!entry) return closeSheet();
+  const { views, negatives = [] } = entry;
+  const removable = (view) => {
+    const onclick = reporting(async () => {
+      await edit("forget", { ...subjectOf(name), view }, `Removed a view of ${titleOf(name)}.`);
+      openObject(name);
+    });
+    const isSuspect = warnings.some((each) => each.view === view && each.names[0] === name);
+    const remove = h("button.remove", { label: "Remove this view", onclick }, "×");
+    return h(isSuspect ? "div.view.suspect" : "div.view", {}, thumbnail(view), remove);
+  };
+  const rename = reporting(async (typed) => {
+    const to = typed.trim().normalize();
+    const merge = gallery.objects.some((each) => each.name === to);
+    if (to === name || (merge && !confirm(`Another object is called ${to}. Join the two?`))) return;
+    await edit("rename", { old: name, new: to, merge }, `Renamed ${name} to ${to}.`);
+    closeSheet();
+  });
+  const forget = reporting(async () => {
+    await edit("forget", subjectOf(name), `Forgot ${titleOf(name)}.`);
+    closeSheet();
+  });
+  const addViews = () => {
+    closeSheet();
+    $("name").value = name;
+    $("name").dispatchEvent(new Event("input"));
+    scrollTo({ top: 0, behavior: "smooth" });
+  };
+  openSheet(
+    titleOf(name),
+    h("div.views", {}, views.map(removable)),
+    negatives.length > 0 && [h("h3", {}, "What it is not"), h("div.views", {}, negatives.map(removable))],
+    name !== null && nameForm({ value: name, label: "New name", action: "Rename", onname: rename }),
+    h(
+      "div.row",
+      {},
+      name !== null && h("button", { onclick: addViews }, "Add views"),
+      h("button.danger", { onclick: forget }, "Forget"),
+    ),
+  );
+}
+
+$("search").oninput = render;

@@ -1,0 +1,1 @@
+"""One gallery on many devices, kept alike through an MQTT broker."""

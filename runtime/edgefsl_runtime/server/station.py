@@ -1,0 +1,124 @@
+"""The running recogniser that the page, the API and MQTT all look at."""
+
+import logging
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import Any
+
+from edgefsl_runtime.live.events import LINGER, SETTLE, Event, Steadier
+from edgefsl_runtime.live.regions import BoxesLike, Regions
+from edgefsl_runtime.predictions import Result
+from edgefsl_runtime.recognizer import Recognizer
+from edgefsl_runtime.server.bell import Bell
+from edgefsl_runtime.server.camera import Camera
+from edgefsl_runtime.server.lessons import Lessons
+from edgefsl_runtime.server.sightings import Sightings
+from edgefsl_runtime.server.stand_ins import BrowserCamera, as_camera
+from edgefsl_runtime.sources.source import Source
+
+log = logging.getLogger(__name__)
+
+KEPT_EVENTS = 1000
+_STUCK_AFTER = 30.0
+
+
+class Station:
+    """Runs the frame loop on a thread of its own. The loop only leaves results where others can fetch them.
+
+    With no sources, the one camera is a browser's.
+    """
+
+    def __init__(
+        self,
+        recognizer: Recognizer,
+        sources: Sequence[Source],
+        *,
+        roi: BoxesLike | None = None,
+        find: bool = False,
+        reuse: bool = True,
+        settle: float = SETTLE,
+        linger: float = LINGER,
+    ) -> None:
+        self.recognizer = recognizer
+        self.regions = Regions.of(roi, find=find)
+        self.browser = None if sources else BrowserCamera()
+        sources = [self.browser.source] if self.browser else [as_camera(source) for source in sources]
+        self.cameras = [Camera(index, source.name) for index, source in enumerate(sources)]
+        self.lessons, self.sightings = Lessons(), Sightings(recognizer)
+        self.listeners: list[Callable[[Event], None]] = []
+        """Called on the loop's thread, so they must not wait for anything."""
+        self.links: dict[str, Callable[[], dict[str, Any]]] = {}
+        """What else is attached, such as a broker, and how to ask for its state."""
+        self.event_counts: Counter[tuple[int, str]] = Counter()
+        # Numbering from the clock keeps the numbers rising across restarts, so a client can always resume.
+        self.first_event = self.last_event = time.time_ns() // 10**6
+        self.ended = threading.Event()
+        self.failure: Exception | None = None
+        self._stopping = False
+        self._new_event = Bell()
+        self._events: deque[tuple[int, Event]] = deque(maxlen=KEPT_EVENTS)
+        self._steadier = Steadier(sources, settle=settle, linger=linger)
+        self._items = recognizer.watch(*sources, roi=roi, find=find, reuse=reuse)
+        self._heartbeat = time.monotonic()
+        self._thread = threading.Thread(target=self._run, name="edgefsl-station", daemon=True)
+
+    def __enter__(self) -> "Station":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stopping = True
+        if self.browser:
+            self.browser.close()
+        self._thread.join()
+        self.lessons.close()
+        self.sightings.close()
+
+    @property
+    def is_healthy(self) -> bool:
+        return self._thread.is_alive() and time.monotonic() - self._heartbeat < _STUCK_AFTER
+
+    def events_after(self, number: int) -> list[tuple[int, Event]]:
+        """The kept events that came after the one of that number, each with its own."""
+        return [each for each in self._events.copy() if each[0] > number]
+
+    async def next_events(self, number: int, timeout: float) -> list[tuple[int, Event]]:
+        """`events_after`, once there are any. Empty if there are none in time."""
+        await self._new_event.wait_for(lambda: self.last_event > number or self.ended.is_set(), timeout)
+        return self.events_after(number)
+
+    def _run(self) -> None:
+        try:
+            with closing(self._items):
+                for item in self._items:
+                    self._heartbeat = time.monotonic()
+                    if isinstance(item, Result):
+                        self.cameras[item.lane].see(item)
+                        self.lessons.see(item)
+                        self.sightings.see(item)
+                    elif item is not None:
+                        log.warning("%s", item.message)
+                    self._announce(self._steadier.see(item))
+                    if self._stopping:
+                        break
+        except Exception as error:  # raised again by whoever waits for the server
+            self.failure = error
+        finally:
+            self._announce(self._steadier.finish())
+            for camera in self.cameras:
+                camera.latest = None
+            self.ended.set()
+            self._new_event.ring()
+
+    def _announce(self, events: list[Event]) -> None:
+        for event in events:
+            self.cameras[event.lane].hear(event)
+            self.event_counts[event.lane, event.kind] += 1
+            self._events.append((self.last_event + 1, event))
+            self.last_event += 1
+            for listener in self.listeners:
+                listener(event)
+            self._new_event.ring()
