@@ -1,14 +1,18 @@
 """What is wrong with an installation, and the repair. It has to run when the libraries it checks do not load."""
 
 import importlib
+import importlib.util
 import platform
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import metadata
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from edgefsl_runtime.errors import EdgeFSLError
+
+if TYPE_CHECKING:
+    from edgefsl_runtime.model.folder import Model
 
 _VARIANTS = {
     "onnxruntime": ("onnxruntime-gpu", "onnxruntime", "onnxruntime-directml", "onnxruntime-openvino"),
@@ -49,7 +53,9 @@ def find_clash(module: str) -> str | None:
 
 def diagnose(*, model: str | None, gallery: str | None, device: str) -> Iterator[Finding]:
     yield Finding("ok", "python", f"{platform.python_version()} on {platform.system()} {platform.machine()}")
-    libraries = [_check_library(module) for module in ("numpy", "cv2", "onnxruntime", "onnx", "av", "PIL")]
+    libraries = [_check_library(module) for module in ("numpy", "cv2", "onnx", "av", "PIL")]
+    if with_onnxruntime := not device.startswith("tensorrt") or importlib.util.find_spec("onnxruntime") is not None:
+        libraries.append(_check_library("onnxruntime"))
     yield from libraries
     if any(finding.status == "problem" for finding in libraries):
         return
@@ -57,7 +63,7 @@ def diagnose(*, model: str | None, gallery: str | None, device: str) -> Iterator
     yield (
         Finding("ok", "training", "installed") if has_torch else Finding("note", "training", "needs the `train` extra")
     )
-    yield from _check_recognition(model, gallery, device)
+    yield from _check_recognition(model, gallery, device, with_onnxruntime=with_onnxruntime)
     yield from _check_cameras_and_window()
 
 
@@ -72,9 +78,9 @@ def _check_library(module: str) -> Finding:
         return Finding("problem", module, f"Its files are incomplete. Reinstall {_VARIANTS.get(module, [module])[0]}.")
 
 
-def _check_recognition(asked: str | None, path: str | None, device: str) -> Iterator[Finding]:
-    from edgefsl_runtime.backends.cuda import count_gpus
-    from edgefsl_runtime.backends.select import open_backend
+def _check_recognition(
+    asked: str | None, path: str | None, device: str, *, with_onnxruntime: bool
+) -> Iterator[Finding]:
     from edgefsl_runtime.gallery.binding import choose_model, default_gallery_path
     from edgefsl_runtime.gallery.store import Gallery
     from edgefsl_runtime.gallery.transfer import read_views
@@ -94,16 +100,35 @@ def _check_recognition(asked: str | None, path: str | None, device: str) -> Iter
             yield Finding("problem", "model", str(error))
             return
     yield Finding("ok", "model", f"{model.manifest.name} in {model.folder}")
+    yield from _check_devices(model, device, with_onnxruntime=with_onnxruntime)
+
+
+def _check_devices(model: "Model", asked: str, *, with_onnxruntime: bool) -> Iterator[Finding]:
+    """Every backend that could run here goes through the self-test. Beside a named device, others only get notes."""
+    from edgefsl_runtime.backends import cuda, select
+    from edgefsl_runtime.backends.engine_builder import has_tensorrt
+    from edgefsl_runtime.backends.selftest import exercise
 
     def try_device(name: str) -> str:
-        with open_backend(model, name) as backend:
-            return f"{backend.device} ({backend.precision}) matches the reference vectors, cosine {backend.check():.5f}"
+        with select.open_backend(model, name) as backend:
+            return exercise(backend)
 
-    for name in dict.fromkeys(["cpu", "cuda", device]):
-        if name == "cuda" != device and not count_gpus():
+    kind, gpus = asked.partition(":")[0], cuda.count_gpus()
+    others = [name for name in (("cpu", "cuda", "tensorrt") if with_onnxruntime else ()) if name != kind]
+    working = []
+    for name in others if asked == "auto" else [*others, asked]:
+        if name not in ("cpu", asked) and not gpus:
             yield Finding("note", name, "no NVIDIA GPU with a working driver")
+        elif name == "tensorrt" != asked and not has_tensorrt():
+            yield Finding("note", name, "needs the `tensorrt` extra")
+        elif (finding := _attempt(name, partial(try_device, name))).status == "ok":
+            working.append(name)
+            yield finding
         else:
-            yield _attempt(name, partial(try_device, name))
+            needed = name in ("cpu", asked) or (asked == "auto" and name == "cuda")
+            yield finding if needed else replace(finding, status="note")
+    if asked == "auto" and working:
+        yield Finding("ok", "auto", f"uses {min(working, key=['cuda', 'tensorrt', 'cpu'].index)}")
 
 
 def _check_cameras_and_window() -> Iterator[Finding]:

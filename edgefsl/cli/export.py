@@ -1,31 +1,89 @@
 """`edgefsl export`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from edgefsl.cli.options import json_option
 from edgefsl.cli.output import print_outcome
 
+if TYPE_CHECKING:
+    from edgefsl_export import ParityReport
+
+# The options that each kind of source takes, beside those that all do.
+_OWN_OPTIONS = {
+    "timm:NAME": {"size", "checkpoint"},
+    "an ONNX file": {"size", "mean", "std", "channels", "layout", "output"},
+    "a checkpoint": {"size"},
+    "a preset or a model folder": set(),
+}
+
+
+def _parse_colour(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[float, ...] | None:
+    if text is None:
+        return None
+    try:
+        values = tuple(map(float, text.split(",")))
+    except ValueError:
+        values = ()
+    if len(values) not in (1, 3):
+        raise click.BadParameter("Give one number, or three with commas between them.")
+    return values * (3 // len(values))
+
 
 @click.command("export")
-@click.argument("source", metavar="FILE.pt|timm:NAME")
+@click.argument("source")
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="The model folder to write.")
+@click.option("--format", type=click.Choice(["onnx", "engine"]), help="engine: add a TensorRT engine. [default: onnx]")
+@click.option(
+    "--precision",
+    type=click.Choice(["fp32", "fp16", "int8"]),
+    help="int8 needs --photos. [default: fp32, or a model folder's own]",
+)
 @click.option("--size", type=click.IntRange(8), help="The input's side in pixels. [default: the backbone's usual one]")
-@click.option("--photos", type=click.Path(path_type=Path), help="A folder of varied photos to check the export on.")
-@click.option("--checkpoint", type=click.Path(path_type=Path), help="Weights to use in place of timm's published ones.")
+@click.option("--photos", type=click.Path(path_type=Path), help="A folder of varied photos to calibrate and check on.")
+@click.option("--checkpoint", type=click.Path(path_type=Path), help="timm: weights in place of the published ones.")
+@click.option("--mean", metavar="R,G,B", callback=_parse_colour, help="ONNX: subtracted from pixels of 0 to 1.")
+@click.option("--std", metavar="R,G,B", callback=_parse_colour, help="ONNX: what the pixels are then divided by.")
+@click.option("--channels", type=click.Choice(["rgb", "bgr"]), help="ONNX: the order that it takes. [default: rgb]")
+@click.option("--layout", type=click.Choice(["nchw", "nhwc"]), help="ONNX: its input's axes. [default: by their sizes]")
+@click.option("--output", metavar="NAME", help="ONNX: the output that is the embedding, if it has several.")
 @json_option
-def command(source: str, out: Path, size: int | None, checkpoint: Path | None, as_json: bool, **options: Any) -> None:
-    """Write a model folder for the runtime. It fails unless the result agrees with PyTorch."""
-    if source.startswith("timm:"):
-        from edgefsl_export import export_timm
+def command(source: str, out: Path, as_json: bool, **options: Any) -> None:
+    """Write a model folder for the runtime. It fails, and writes nothing, unless the result agrees with its source.
 
-        report = export_timm(source.removeprefix("timm:"), out, size=size, checkpoint=checkpoint, **options)
-    elif size is not None or checkpoint is not None:
-        raise click.UsageError("--size and --checkpoint are for timm:NAME. A trained checkpoint has its own.")
-    else:
+    SOURCE is a checkpoint (FILE.pt), timm:NAME, an ONNX embedder (FILE.onnx), a preset or a model folder.
+    The last three need no torch.
+    """
+    given = {name: value for name, value in options.items() if value is not None}
+    kind = _kind_of(source)
+    if misplaced := given.keys() - _OWN_OPTIONS[kind] - {"format", "precision", "photos"}:
+        raise click.UsageError(f"--{min(misplaced)} does not apply to {kind}.")
+    report = _export(kind, source, out, given)
+    print_outcome(str(report), report.to_dict(), as_json=as_json)
+
+
+def _kind_of(source: str) -> str:
+    path = Path(source)
+    if source.startswith("timm:"):
+        return "timm:NAME"
+    if path.suffix.lower() == ".onnx" and not path.is_dir():
+        return "an ONNX file"
+    return (
+        "a checkpoint"
+        if path.is_file() or (path.suffix == ".pt" and not path.is_dir())
+        else "a preset or a model folder"
+    )
+
+
+def _export(kind: str, source: str, out: Path, options: dict[str, Any]) -> "ParityReport":
+    from edgefsl_export import convert_model, export_onnx, export_timm
+
+    if kind == "a checkpoint":
         from edgefsl.training.deploy import export_checkpoint
 
-        report = export_checkpoint(Path(source), out, **options)
-    print_outcome(str(report), report.to_dict(), as_json=as_json)
+        return export_checkpoint(Path(source), out, **options)
+    if kind == "timm:NAME":
+        return export_timm(source.removeprefix("timm:"), out, **options)
+    return (export_onnx if kind == "an ONNX file" else convert_model)(source, out, **options)

@@ -1,16 +1,21 @@
 """The pictures that an export is measured on, and what is kept of them."""
 
+import logging
 from pathlib import Path
 
+import cv2
 import numpy as np
 
-from edgefsl_runtime.errors import SourceError
+from edgefsl_runtime.errors import InputError, SourceError
 from edgefsl_runtime.model.preprocess import resize
 from edgefsl_runtime.parallel import map_ahead
 from edgefsl_runtime.scenes import everyday_scenes
 from edgefsl_runtime.sources.photos import list_photos, read_photo
 
+log = logging.getLogger(__name__)
+
 MOST_PHOTOS = 512
+LEAST_FOR_INT8 = 16
 _RENDERED = 48
 _BACKGROUND_ROWS = 64
 
@@ -23,7 +28,34 @@ def sample_images(photos: Path | None, size: int) -> list[np.ndarray]:
     if not paths:
         raise SourceError(f"{photos} is not a folder with photos in it.")
     spread = [paths[index] for index in np.linspace(0, len(paths) - 1, min(len(paths), MOST_PHOTOS), dtype=int)]
-    return list(map_ahead(lambda path: resize(read_photo(path, min_side=2 * size), size), spread))
+
+    def read(path: Path) -> np.ndarray | None:
+        try:
+            return resize(read_photo(path, min_side=2 * size), size)
+        except SourceError as error:
+            log.warning("Skipped a photo. %s", error)
+            return None
+
+    if not (images := [image for image in map_ahead(read, spread) if image is not None]):
+        raise SourceError(f"None of the photos in {photos} can be read.")
+    return images
+
+
+def real_photos(images: list[np.ndarray]) -> list[np.ndarray]:
+    """Those that are neither blank, nor noise, nor repeated. Raises if they are too few to calibrate INT8 on."""
+    distinct = {}
+    for image in images:
+        thumbnail = cv2.resize(image, (6, 6), interpolation=cv2.INTER_AREA)
+        contrast = thumbnail.std(axis=(0, 1)).max()
+        if contrast > max(3, 0.25 * image.std(axis=(0, 1)).max()):  # noise averages out, and a picture does not
+            distinct[(thumbnail // 4).tobytes()] = image
+    if len(distinct) < LEAST_FOR_INT8:
+        found = f"only {len(distinct)} of the {len(images)} given are not blank, noise or repeats"
+        raise InputError(
+            f"INT8 is calibrated on real photos, and {found if images else 'none were given'}. "
+            f"Give --photos a folder of at least {LEAST_FOR_INT8} like those that the camera will see."
+        )
+    return list(distinct.values())
 
 
 def summarise_background(embeddings: np.ndarray) -> np.ndarray:

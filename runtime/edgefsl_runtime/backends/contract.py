@@ -6,12 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
-from edgefsl_runtime.backends.scoring_graph import RANKING_OUTPUTS, add_scoring
+from edgefsl_runtime.backends.scoring_graph import RANKING, scoring_graph, unpack_ranking
 from edgefsl_runtime.enrollment.head import Head, Ranking
 from edgefsl_runtime.errors import DeviceError
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.graph import EMBEDDINGS
-from edgefsl_runtime.model.half import convert_to_half
 from edgefsl_runtime.model.reference import agreement, reference_images
 
 # Loose enough for another processor's rounding, and far above what a broken kernel or another model gives.
@@ -33,6 +32,7 @@ class Backend(ABC):
         self.model = model
         self.top = max(top, 2)  # the runner-up is needed to decide
         self.precision = "fp16" if half and model.manifest.precision == "fp32" else model.manifest.precision
+        self._half = half
         self._no_head = Head.empty(model.manifest.dimension)
 
     def __enter__(self) -> "Backend":
@@ -47,9 +47,7 @@ class Backend(ABC):
 
     def rank(self, images: Sequence[np.ndarray], head: Head) -> Ranking:
         """Embed `images` and score them against `head`, on the device."""
-        ranking = Ranking(*self._run(images, head, RANKING_OUTPUTS))
-        self._require_finite(ranking.scores)
-        return ranking
+        return unpack_ranking(self._require_finite(self._run(images, head, [RANKING])[0]), self.top)
 
     def check(self) -> float:
         """Raise unless this backend reproduces the model's reference vectors. Returns the lowest cosine."""
@@ -70,11 +68,7 @@ class Backend(ABC):
         """The named outputs of the scoring graph, each with one row for each image."""
 
     def _scoring_graph(self) -> onnx.ModelProto:
-        graph = self.model.read_graph()
-        if self.precision != self.model.manifest.precision:
-            convert_to_half(graph)
-        add_scoring(graph, self.model, self.top)
-        return graph
+        return scoring_graph(self.model, top=self.top, half=self._half)
 
     def _require_finite(self, values: np.ndarray) -> np.ndarray:
         if not np.isfinite(values).all():

@@ -5,17 +5,22 @@ import ctypes
 import io
 import itertools
 import os
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
-from edgefsl_runtime.backends.fixed_shapes import FixedShapeBackend, Step
+from edgefsl_runtime.backends.fixed_shapes import FixedShapeBackend, Outcome, Step
+from edgefsl_runtime.backends.fusion import fuse_transformer
 from edgefsl_runtime.backends.onnx_session import import_onnxruntime, session_options
-from edgefsl_runtime.backends.scoring_graph import output_layout
+from edgefsl_runtime.backends.scoring_graph import output_widths
 from edgefsl_runtime.errors import DeviceError
 from edgefsl_runtime.model.folder import Model
-from edgefsl_runtime.model.graph import IMAGES
+from edgefsl_runtime.model.graph import BATCH, IMAGES
+from edgefsl_runtime.model.int8 import float_biases
+from edgefsl_runtime.model.reference import REFERENCE_COUNT
 
 
 def count_gpus() -> int:
@@ -29,50 +34,71 @@ def count_gpus() -> int:
 
 
 class CudaBackend(FixedShapeBackend):
+    """onnxruntime ties a session's CUDA graphs to one thread, so there are sessions for two.
+
+    The thread that opened the backend runs its own, which spares each frame two hand-overs between threads.
+    A deputy runs for all the others. Each batch size has a session too, in which shapes are constants.
+    """
+
     # The tests change these two, and so run everything else here on a machine with no GPU.
     provider = "CUDAExecutionProvider"
     memory = "cuda"
+    remedy = "Install the CUDA libraries with the `cuda` extra (pip install '.[cuda]'), or use --device cpu."
 
-    def __init__(self, model: Model, *, top: int, index: int = 0, half: bool = True, graphs: bool = True) -> None:
-        super().__init__(model, top=top, half=half)
+    def __init__(
+        self, model: Model, *, top: int, index: int = 0, half: bool = True, graphs: bool = True, fuse: bool = True
+    ) -> None:
+        super().__init__(model, top=top, half=half, index=index)
         self.device = f"cuda:{index}"
-        self._index = index
-        self._graph_ids = itertools.count(1)
         self._onnxruntime = import_onnxruntime()
-        try:
-            self._session = self._on_device_thread(lambda: self._start(graphs))
-        except BaseException:
-            self.close()
-            raise
-
-    def close(self) -> None:
-        super().close()
-        self._session = None
-
-    def _start(self, graphs: bool) -> Any:
-        if self.provider not in self._onnxruntime.get_available_providers():
-            raise DeviceError("This onnxruntime has no CUDA provider. `edgefsl doctor` gives the repair.")
-        settings = {
-            "device_id": self._index,
+        self._settings = {
+            "device_id": index,
             "enable_cuda_graph": int(graphs),
             "cudnn_conv_algo_search": "HEURISTIC",  # an exhaustive search would stall a stream at each new batch size
+            "enable_skip_layer_norm_strict_mode": 1,  # older releases would sum its squares in FP16
             "use_tf32": 0,  # scores keep FP32's digits; the backbone is FP16 anyway
         }
-        graph = self._scoring_graph().SerializeToString()
+        self._graph_ids = itertools.count(1)
+        self._sessions: dict[tuple[int, threading.Thread], Any] = {}
+        # Copies wait on the calling thread's current GPU, which only the deputy can be trusted to keep at another.
+        self._opener = threading.current_thread() if index == 0 else None
+        self._deputy = ThreadPoolExecutor(1, thread_name_prefix="edgefsl-gpu")
+        self._start(lambda: self._load(fuse))
+
+    def _load(self, fuse: bool) -> None:
+        if self.provider not in self._onnxruntime.get_available_providers():
+            raise DeviceError("This onnxruntime has no CUDA provider. `edgefsl doctor` gives the repair.")
+        graph = self._scoring_graph()
+        if self.precision == "int8":
+            float_biases(graph)
+        elif fuse:
+            fuse_transformer(graph)
+        self._graph = graph.SerializeToString()
         with contextlib.redirect_stdout(io.StringIO()):  # onnxruntime prints its complaints where --json writes
-            if hasattr(self._onnxruntime, "preload_dlls"):
+            if self.memory == "cuda" and hasattr(self._onnxruntime, "preload_dlls"):
                 self._onnxruntime.preload_dlls()  # finds the CUDA libraries that pip installed
-            session = self._onnxruntime.InferenceSession(
-                graph, session_options(threads=1), providers=[(self.provider, settings)], enable_fallback=0
-            )
-        # When the provider's libraries do not load, onnxruntime carries on with the CPU and raises nothing.
-        if session.get_providers()[0] != self.provider:
-            raise DeviceError(
-                "onnxruntime's CUDA provider does not load. Install the CUDA libraries with the `cuda` extra "
-                "(pip install '.[cuda]'), or use --device cpu."
-            )
-        session.disable_fallback()
-        return session
+            self._session(REFERENCE_COUNT)
+
+    def _session(self, batch: int) -> Any:
+        key = (batch, threading.current_thread())
+        if key not in self._sessions:
+            options = session_options(threads=1)
+            options.add_free_dimension_override_by_name(BATCH, batch)
+            providers = [(self.provider, self._settings)]
+            session = self._onnxruntime.InferenceSession(self._graph, options, providers=providers, enable_fallback=0)
+            # When the provider's libraries do not load, onnxruntime carries on with the CPU and raises nothing.
+            if session.get_providers()[0] != self.provider:
+                raise DeviceError(f"onnxruntime's CUDA provider does not load. {self.remedy}")
+            session.disable_fallback()
+            self._sessions[key] = session
+        return self._sessions[key]
+
+    def _dispatch(self, work: Callable[[], Outcome]) -> Outcome:
+        return work() if threading.current_thread() is self._opener else self._deputy.submit(work).result()
+
+    def _release(self) -> None:
+        self._deputy.shutdown()
+        self._sessions.clear()
 
     def _allocate(self, array: np.ndarray) -> Any:
         return self._onnxruntime.OrtValue.ortvalue_from_numpy(array.copy(), self.memory, self._index)
@@ -81,25 +107,32 @@ class CudaBackend(FixedShapeBackend):
         buffer.update_inplace(array)
 
     def _record(self, batch: int, head: dict[str, Any]) -> Step:
-        manifest = self.model.manifest
-        staging = np.zeros((batch, manifest.size, manifest.size, 3), np.uint8)
+        size = self.model.manifest.size
+        staging = np.zeros((batch, size, size, 3), np.uint8)
         inputs = {IMAGES: self._allocate(staging), **head}
-        results = {
-            name: self._allocate(np.zeros((batch, width), dtype))
-            for name, (width, dtype) in output_layout(manifest.dimension, self.top).items()
-        }
-        binding = self._session.io_binding()
-        for name, buffer in inputs.items():
-            binding.bind_ortvalue_input(name, buffer)
-        for name, buffer in results.items():
-            binding.bind_ortvalue_output(name, buffer)
+        widths = output_widths(self.model, self.top)
+        results = {name: self._allocate(np.zeros((batch, width), np.float32)) for name, width in widths.items()}
         options = self._onnxruntime.RunOptions()
         options.add_run_config_entry("gpu_graph_id", str(next(self._graph_ids)))  # the first run captures the graph
+        bindings: dict[Any, Any] = {}
 
         def step(images: Sequence[np.ndarray], outputs: Sequence[str]) -> list[np.ndarray]:
-            np.stack(images, out=staging[: len(images)])
+            session = self._session(batch)
+            if session not in bindings:
+                bindings[session] = _bind(session, inputs, results)
+            for slot, image in zip(staging, images, strict=False):
+                slot[...] = image
             self._overwrite(inputs[IMAGES], staging)
-            self._session.run_with_iobinding(binding, options)
+            session.run_with_iobinding(bindings[session], options)
             return [results[name].numpy() for name in outputs]
 
         return step
+
+
+def _bind(session: Any, inputs: dict[str, Any], outputs: dict[str, Any]) -> Any:
+    binding = session.io_binding()
+    for name, buffer in inputs.items():
+        binding.bind_ortvalue_input(name, buffer)
+    for name, buffer in outputs.items():
+        binding.bind_ortvalue_output(name, buffer)
+    return binding

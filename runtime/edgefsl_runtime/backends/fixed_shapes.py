@@ -1,8 +1,8 @@
-"""What the GPU backends share. A CUDA graph fixes every shape and address, and belongs to one thread."""
+"""What the GPU backends share. A CUDA graph fixes every shape and address."""
 
+import threading
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -16,10 +16,15 @@ from edgefsl_runtime.enrollment.head import Head
 from edgefsl_runtime.errors import DeviceError, EdgeFSLError
 from edgefsl_runtime.model.folder import Model
 
+LARGEST_BATCH = 32
+
 Outcome = TypeVar("Outcome")
 
 Step = Callable[[Sequence[np.ndarray], Sequence[str]], list[np.ndarray]]
 """Runs up to its batch size of images, and returns the named outputs with a row for each slot of the batch."""
+
+# Backends on one GPU take turns: an allocation by one would spoil a CUDA graph that another is capturing.
+_TURNS: dict[int, threading.Lock] = {}
 
 
 @dataclass
@@ -27,7 +32,7 @@ class _Resident:
     """Device buffers for heads of one shape, and the steps that were recorded on them."""
 
     buffers: dict[str, Any]
-    head: Head
+    head: Head | None
     steps: dict[int, Step] = field(default_factory=dict)
 
 
@@ -37,16 +42,23 @@ class FixedShapeBackend(Backend):
     A new head of the same padded shape is copied over the old one, between runs, so nothing is recorded again.
     """
 
-    batch_size = 32
+    batch_size = LARGEST_BATCH
+    remedy: str
+    """What to tell the user when the GPU's libraries fail."""
 
-    def __init__(self, model: Model, *, top: int, half: bool) -> None:
+    def __init__(self, model: Model, *, top: int, half: bool, index: int) -> None:
         super().__init__(model, top=top, half=half)
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="edgefsl-gpu")
+        self._index = index
+        self._turn = _TURNS.setdefault(index, threading.Lock())
         self._residents: dict[tuple, _Resident] = {}
+        self._closed = False
 
     def close(self) -> None:
-        self._thread.shutdown()
-        self._residents.clear()
+        with self._turn:
+            if not self._closed:
+                self._closed = True
+                self._residents.clear()
+                self._release()
 
     @abstractmethod
     def _allocate(self, array: np.ndarray) -> Any:
@@ -60,18 +72,38 @@ class FixedShapeBackend(Backend):
     def _record(self, batch: int, head: dict[str, Any]) -> Step:
         """Prepare runs of `batch` images against the head in these device buffers."""
 
-    def _on_device_thread(self, work: Callable[[], Outcome]) -> Outcome:
+    @abstractmethod
+    def _dispatch(self, work: Callable[[], Outcome]) -> Outcome:
+        """Call `work` on a thread that may use the GPU."""
+
+    @abstractmethod
+    def _release(self) -> None:
+        """Free what the backend holds, even if it only half started."""
+
+    def _start(self, work: Callable[[], object]) -> None:
         try:
-            return self._thread.submit(work).result()
-        except EdgeFSLError:
+            self._on_device(work)
+        except BaseException:
+            self.close()
             raise
-        except Exception as error:  # the GPU libraries' errors have no common base
-            raise DeviceError(f"{self.device} failed: {first_line(error)}.") from error
+
+    def _on_device(self, work: Callable[[], Outcome]) -> Outcome:
+        with self._turn:
+            if self._closed:
+                raise DeviceError(f"{self.device} has been closed.")
+            try:
+                return self._dispatch(work)
+            except EdgeFSLError:
+                raise
+            except Exception as error:  # the GPU libraries' errors have no common base
+                raise DeviceError(f"{self.device} failed: {first_line(error)}. {self.remedy}") from error
 
     def _run(self, images: Sequence[np.ndarray], head: Head, outputs: Sequence[str]) -> list[np.ndarray]:
-        # Each batch queues on its own, so that a long enrolment does not hold up live frames.
-        batches = [images[start : start + self.batch_size] for start in range(0, len(images), self.batch_size)]
-        results = [self._on_device_thread(partial(self._run_batch, batch, head, outputs)) for batch in batches]
+        if len(images) <= self.batch_size:
+            return self._on_device(partial(self._run_batch, images, head, outputs))
+        # Each batch waits for its own turn, so that a long enrolment does not hold up live frames.
+        starts = range(0, len(images), self.batch_size)
+        results = [self._run(images[start : start + self.batch_size], head, outputs) for start in starts]
         return [np.concatenate(output) for output in zip(*results, strict=True)]
 
     def _run_batch(self, images: Sequence[np.ndarray], head: Head, outputs: Sequence[str]) -> list[np.ndarray]:
@@ -90,6 +122,7 @@ class FixedShapeBackend(Backend):
             self._residents[shapes] = _Resident({name: self._allocate(array) for name, array in inputs.items()}, head)
             return self._residents[shapes]
         resident = self._residents[shapes]
+        resident.head = None  # an interrupted copy must not pass for the old head
         for name, array in inputs.items():
             self._overwrite(resident.buffers[name], array)
         resident.head = head

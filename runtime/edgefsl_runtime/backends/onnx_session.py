@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import onnx
+
 from edgefsl_runtime.errors import DeviceError
+from edgefsl_runtime.parallel import core_count
 
 
 def import_onnxruntime() -> Any:
@@ -23,6 +26,14 @@ def session_options(*, threads: int) -> Any:
     # Workers spin between a frame's layers, which is fast, but not between frames, where they would only make heat.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return options
+
+
+def cpu_session(graph: onnx.ModelProto, *, threads: int = 0, optimise: bool = True) -> Any:
+    """A plain session, for examining a graph. With no `threads` it uses every core."""
+    onnxruntime, options = import_onnxruntime(), session_options(threads=threads or core_count())
+    if not optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(graph.SerializeToString(), options, providers=["CPUExecutionProvider"])
 
 
 def first_line(error: Exception) -> str:

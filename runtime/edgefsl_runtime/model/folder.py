@@ -1,4 +1,4 @@
-"""The model folder: `model.onnx`, `manifest.json` and `arrays.safetensors`."""
+"""The model folder: `model.onnx`, `manifest.json`, `arrays.safetensors`, and perhaps a TensorRT engine."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -18,6 +18,8 @@ from edgefsl_runtime.model.reference import REFERENCE_COUNT
 GRAPH_FILE = "model.onnx"
 MANIFEST_FILE = "manifest.json"
 ARRAYS_FILE = "arrays.safetensors"
+ENGINE_FILE = "model.engine"
+ENGINE_LABEL_FILE = "model.engine.json"
 
 
 @dataclass(frozen=True)
@@ -108,8 +110,9 @@ def check_replaceable(folder: Path) -> None:
         raise ModelError(f"{folder} is a file, and a model is a folder. Choose another path.")
     names = {path.name for path in folder.iterdir()}
     own = {GRAPH_FILE, MANIFEST_FILE, ARRAYS_FILE}
-    if names and names != own:
-        raise ModelError(f"{folder} already holds other files ({min(names - own or names)}). Choose an empty folder.")
+    if names and names - {ENGINE_FILE, ENGINE_LABEL_FILE} != own:
+        others = names - own - {ENGINE_FILE, ENGINE_LABEL_FILE}
+        raise ModelError(f"{folder} already holds other files ({min(others or names)}). Choose an empty folder.")
 
 
 def _group(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:

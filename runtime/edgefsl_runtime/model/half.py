@@ -1,63 +1,99 @@
-"""Turning a model's graph into FP16."""
+"""Turning a model's graph into FP16, and back."""
+
+from collections.abc import Collection
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from edgefsl_runtime.model.graph import FEATURES, PIXELS, drop_unused_weights
+from edgefsl_runtime.model.graph import FEATURES, PIXELS, Wiring, all_tensors, infer_types, names_read, set_nodes
 
-# Inputs that ONNX defines as float32 whatever the data's type.
-_FLOAT_INPUTS = {("Resize", 1), ("Resize", 2)}
-# Sums of squares overflow FP16 at features of a few hundred, and Range has no FP16 form.
-_FLOAT_OPERATORS = {"ReduceL2", "ReduceSumSquare", "LpNormalization", "Range"}
-_LARGEST = float(np.finfo(np.float16).max)
+# FP16 ends at 65,504, so the square of a feature of 256 overflows. What these give stays FP32 ...
+_WIDENING = {"Pow", "Exp", "ReduceL2", "ReduceSumSquare", "ReduceProd"}
+# ... and so does its sum or mean, until a root or a division has brought it back into range.
+_ACCUMULATING = {"Add", "AveragePool", "Clip", "Expand", "GlobalAveragePool", "Max", "ReduceMean", "ReduceSum"}
+_ALWAYS_FLOAT = {"BatchNormalization", "Cast", "LpNormalization"}
+_HALF = np.finfo(np.float16)
 
 
-def convert_to_half(model: onnx.ModelProto) -> None:
-    """Make the backbone compute in FP16, in place. Scaling the pixels and normalising the features stay FP32."""
-    graph = model.graph
-    inferred = onnx.shape_inference.infer_shapes(model).graph
-    floats = {value.name for value in inferred.value_info if value.type.tensor_type.elem_type == TensorProto.FLOAT}
-    weights = {tensor.name: tensor for tensor in graph.initializer if tensor.data_type == TensorProto.FLOAT}
+def convert_to_half(model: onnx.ModelProto, *, keep_float: Collection[str] = ()) -> None:
+    """Make the backbone compute in FP16, in place. Scaling the pixels and normalising the features stay FP32.
+
+    So do squares, constants beyond FP16's range, the tensors named in `keep_float`, and the nodes that touch these.
+    """
+    wiring = Wiring(model.graph)
+    types = {name: described.elem_type for name, described in infer_types(model).items()}
+    types |= {name: tensor.data_type for name, tensor in wiring.weights.items()}
+    floats = {name for name, element in types.items() if element == TensorProto.FLOAT}
+    unfit = {*keep_float, *(name for name in floats & wiring.weights.keys() if not _fits(wiring.value(name)))}
+    opset = next(entry.version for entry in model.opset_import if not entry.domain)
     in_backbone = {PIXELS}
+    squares: set[str] = set()
     halves: set[str] = set()  # tensors with an FP16 form so far
     missing: set[str] = set()  # tensors with no FP32 form so far
     nodes = []
 
     def as_half(name: str) -> str:
-        if name in weights and name not in halves:
-            values = np.clip(numpy_helper.to_array(weights[name]), -_LARGEST, _LARGEST)
-            graph.initializer.append(numpy_helper.from_array(np.asarray(values, np.float16), f"{name}/half"))
+        if name in wiring.weights:
+            wiring.add_weight(f"{name}/half", wiring.value(name).astype(np.float16))
         elif name not in halves:
             nodes.append(helper.make_node("Cast", [name], [f"{name}/half"], to=TensorProto.FLOAT16))
         halves.add(name)
         return f"{name}/half"
 
-    def as_float(name: str) -> str:
-        if name in missing:
+    for node in model.graph.node:
+        read, written = names_read(node), [name for name in node.output if name]
+        inside = not in_backbone.isdisjoint(read) and FEATURES not in read
+        in_backbone.update(written if inside else ())
+        if _squares(node) or (node.op_type in _ACCUMULATING and not squares.isdisjoint(read)):
+            squares.update(written)
+        safe = all(name in types and name not in unfit and name not in squares for name in read + written)
+        half_inputs, half_outputs = _half_positions(node, opset, floats) if inside and safe else ([], [])
+        for position in half_inputs:
+            node.input[position] = as_half(node.input[position])
+        for name in sorted(missing.intersection(names_read(node))):
             nodes.append(helper.make_node("Cast", [f"{name}/half"], [name], to=TensorProto.FLOAT))
             missing.remove(name)
-        return name
-
-    for node in graph.node:
-        inside = any(name in in_backbone for name in node.input) and FEATURES not in node.input
-        if inside:
-            in_backbone.update(node.output)
-        # A node with no float input, such as a Cast from integers, fixes its own output type.
-        to_half = inside and node.op_type not in _FLOAT_OPERATORS and node.op_type != "Cast"
-        to_half = to_half and any(name in floats or name in weights for name in node.input)
-        for position, name in enumerate(node.input):
-            if name in floats or name in weights:
-                stays_float = not to_half or (node.op_type, position) in _FLOAT_INPUTS
-                node.input[position] = as_float(name) if stays_float else as_half(name)
-        for position, name in enumerate(node.output):
-            if to_half and name in floats:
-                node.output[position] = f"{name}/half"
-                halves.add(name)
-                missing.add(name)
+        for position in half_outputs:
+            halves.add(node.output[position])
+            missing.add(node.output[position])
+            node.output[position] += "/half"
         nodes.append(node)
+    set_nodes(model.graph, nodes)
 
-    converted = onnx.GraphProto(node=nodes)
-    del graph.node[:], graph.value_info[:]
-    graph.node.extend(converted.node)
-    drop_unused_weights(graph)
+
+def convert_to_float(model: onnx.ModelProto) -> None:
+    """Make an FP16 graph compute in FP32, in place. A CPU is several times faster at that."""
+    for tensor in all_tensors(model):
+        if tensor.data_type == TensorProto.FLOAT16:
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name))
+    for attribute in (attribute for node in model.graph.node if node.op_type == "Cast" for attribute in node.attribute):
+        if attribute.name == "to" and attribute.i == TensorProto.FLOAT16:
+            attribute.i = TensorProto.FLOAT
+    for value in (*model.graph.input, *model.graph.output):
+        if value.type.tensor_type.elem_type == TensorProto.FLOAT16:
+            value.type.tensor_type.elem_type = TensorProto.FLOAT
+    del model.graph.value_info[:]
+
+
+def _fits(values: np.ndarray) -> bool:
+    peak = float(np.abs(values).max(initial=0))
+    return peak == 0 or float(_HALF.tiny) <= peak <= float(_HALF.max)
+
+
+def _squares(node: onnx.NodeProto) -> bool:
+    return node.op_type in _WIDENING or (node.op_type == "Mul" and node.input[0] == node.input[1])
+
+
+def _half_positions(node: onnx.NodeProto, opset: int, floats: set[str]) -> tuple[list[int], list[int]]:
+    """Which inputs ONNX allows in FP16, and which outputs then follow them."""
+    if node.domain or node.op_type in _ALWAYS_FLOAT or any(attribute.HasField("g") for attribute in node.attribute):
+        return [], []
+    schema = onnx.defs.get_schema(node.op_type, opset)
+    allowed = {rule.type_param_str for rule in schema.type_constraints if "tensor(float16)" in rule.allowed_type_strs}
+    inputs, outputs = (  # a variadic parameter is the last, and stands for all the rest
+        {index: formal[min(index, len(formal) - 1)].type_str for index, name in enumerate(names) if name in floats}
+        for names, formal in ((node.input, schema.inputs), (node.output, schema.outputs))
+    )
+    allowed &= set(inputs.values())
+    return [index for index in inputs if inputs[index] in allowed], [i for i in outputs if outputs[i] in allowed]

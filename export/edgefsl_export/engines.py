@@ -1,0 +1,38 @@
+"""Adding a TensorRT engine to a model folder."""
+
+import logging
+from contextlib import ExitStack, closing
+
+from edgefsl_runtime.backends import cuda
+from edgefsl_runtime.backends.cuda_driver import Gpu
+from edgefsl_runtime.backends.engine_builder import USUAL_TOP, Library, Recipe, import_tensorrt
+from edgefsl_runtime.backends.engine_files import EngineFile, Origin, build_into
+from edgefsl_runtime.backends.selftest import exercise
+from edgefsl_runtime.backends.tensorrt import TensorRtBackend
+from edgefsl_runtime.errors import DeviceError
+from edgefsl_runtime.model.folder import ENGINE_FILE, Model
+
+log = logging.getLogger(__name__)
+
+
+def find_builder() -> Library:
+    return import_tensorrt(without_gpu=not cuda.count_gpus())
+
+
+def add_engine(model: Model) -> tuple[str, str | None]:
+    """Build the folder's engine, and test it if it runs here. Returns the TensorRT, and the GPU that verified it."""
+    library, file, half = find_builder(), EngineFile(model.folder / ENGINE_FILE), model.manifest.precision == "fp16"
+    recipe = Recipe.of(model, top=USUAL_TOP, half=half)
+    with ExitStack() as resources:
+        gpu = None if library.portable else resources.enter_context(closing(Gpu(0))).name
+        build_into(file, library, recipe, Origin(recipe.digest, library.version, gpu))
+    if cuda.count_gpus():
+        try:
+            backend = TensorRtBackend(model, top=USUAL_TOP, half=half, shipped=True)
+        except DeviceError as error:
+            log.warning("The engine does not run on this machine's GPU. %s", error)
+        else:
+            with backend:
+                exercise(backend)
+                backend.check()
+    return library.version, file.verified_on
