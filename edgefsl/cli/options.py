@@ -70,7 +70,7 @@ device_option = click.option(
     default="auto",
     metavar="DEVICE",
     callback=_check_device,
-    help="auto, cpu or cuda[:N]. A named device is used or the command fails.",
+    help="auto, cpu, cuda[:N] or tensorrt[:N]. A named device is used or the command fails.",
 )
 weights_option = click.option(
     "--weights",

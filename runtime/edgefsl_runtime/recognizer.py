@@ -47,7 +47,7 @@ class Recognizer:
     Args:
         model: a preset's name or a model folder. Left out: the gallery's own model, else `default`.
         gallery: the file that keeps the objects. Left out: they are kept in memory.
-        device: `auto`, `cpu` or `cuda[:N]`. A named device is used, or this raises.
+        device: `auto`, `cpu`, `cuda[:N]` or `tensorrt[:N]`. A named device is used, or this raises.
         weights: `auto`, `imprint` or `attention`.
         threshold: a cosine that replaces the derived test for unknown objects.
         strictness: from 0, which names more, to 1, which says unknown more. It moves the derived test.
