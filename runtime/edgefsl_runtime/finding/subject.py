@@ -1,6 +1,6 @@
 """Choosing, of the objects found while enrolling, the one that is meant."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -76,23 +76,25 @@ class PhotoSubjects:
 
 
 class VideoSubject:
-    """The views of one track in a run of frames: the one that is the main object for longest."""
+    """The views of one track in a run of frames: the one that is most prominent over all of it."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._pickers: dict[int, ViewPicker] = {}
         self._seen: Counter[int] = Counter()
+        self._prominence: defaultdict[int, float] = defaultdict(float)
 
     def add(self, image: np.ndarray, tracks: dict[int, Found]) -> None:
         self._seen.update(tracks.keys())
         main = evident(tracks.values())
         for number, found in tracks.items():
             if found is main:
+                self._prominence[number] += found.prominence
                 if number not in self._pickers and len(self._pickers) == _MOST_PICKERS:
-                    del self._pickers[min(self._pickers, key=lambda other: self._pickers[other].frames)]
+                    del self._pickers[min(self._pickers, key=self._prominence.__getitem__)]
                 self._pickers.setdefault(number, ViewPicker(self._backend)).add(picture_of(image, found))
 
     def pick(self) -> list[Shot]:
         # Something that lay there all along is the main object only until the real one is brought in.
-        leading = [picker for number, picker in self._pickers.items() if 2 * picker.frames > self._seen[number]]
-        return max(leading, key=lambda picker: picker.frames).pick() if leading else []
+        leading = [number for number, picker in self._pickers.items() if 2 * picker.frames > self._seen[number]]
+        return self._pickers[max(leading, key=self._prominence.__getitem__)].pick() if leading else []

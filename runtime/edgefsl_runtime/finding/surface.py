@@ -6,11 +6,12 @@ import cv2
 import numpy as np
 
 SQUARE = np.ones((3, 3), np.uint8)
-_LEAST_STEP = np.array([10, 5, 5])  # Y, Cr, Cb levels across three pixels; light changes more slowly than this
+_LEAST_STEP = np.array([8, 5, 5])  # Y, Cr, Cb levels across three pixels; light changes more slowly than this
 _TIMES_GRAIN = 3.0
 DEEPEST_SHADOW = 0.4  # of the lit surface's brightness
 _DARK = 32  # grey levels, under which a hue is mostly noise
-_SHARP = 0.6  # the share of a change in brightness that an object's edge makes within three pixels
+_SHARP = 0.6  # of the change in brightness across seven pixels, an object's edge makes this much within three
+_TRAY = 0.5  # of the picture; one smooth stretch that is larger is a surface, wherever it ends
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,10 @@ def depart(small: np.ndarray) -> Departure | None:
         slack = (tint - 128) * half_shade
         hue = np.maximum(hue, (abs(plane - tint - slack) - abs(slack)) / unit)
     change = abs(luma - lit)
-    sharp = steps[..., 0] > np.maximum(_SHARP * cv2.dilate(change, SQUARE), 1.5 * units[0])
-    extreme = ((light < DEEPEST_SHADOW) | (light > 1 / DEEPEST_SHADOW)) & (change > 4 * _LEAST_STEP[0])
+    wide_step = cv2.morphologyEx(luma, cv2.MORPH_GRADIENT, SQUARE, iterations=3)
+    # Half a unit is allowed for a faint edge that falls between two pixels.
+    sharp = steps[..., 0] > np.maximum(_SHARP * wide_step - units[0] / 2, units[0])
+    extreme = ((light < DEEPEST_SHADOW) | (light > 1 / DEEPEST_SHADOW)) & (change > _DARK)
     strength = np.maximum(hue, change / units[0]) * (bare == 0)
     return Departure(strength, (strength > 1) & ((hue > 1) | sharp | extreme))
 
@@ -79,6 +82,8 @@ def _bare(colours: np.ndarray, steps: np.ndarray, most_step: tuple[float, ...]) 
     count, stretches = cv2.connectedComponents(smooth, connectivity=4)
     sides = [np.bincount(side, minlength=count) for side in (stretches[0], stretches[-1], *stretches.T[[0, -1]])]
     wanted = np.count_nonzero(sides, axis=0) >= 2
+    sample = stretches[::4, ::4].ravel()
+    wanted |= np.bincount(sample, minlength=count) > _TRAY * len(sample)
     wanted[0] = False
     reached: np.ndarray = cv2.dilate(wanted.astype(np.uint8).take(stretches), SQUARE)
     # A smooth pixel's neighbours are within a step of it, so they are surface too.

@@ -1,0 +1,41 @@
+from benchmarks.tables import overlap
+from edgefsl_runtime.finding.tracking import PATIENCE
+from edgefsl_runtime.live.regions import Regions
+from tests.finding.scenery import laid
+from tests.pictures import save_clip
+
+CAN, GEAR = ("can", 150, 200), ("gear", 480, 200)
+
+
+def follow(scenes, roi=None):
+    regions = Regions.of(roi, find=True).following()
+    return [regions.prepare(laid("steel", *things, seed=at)[0], (640, 400), 32) for at, things in enumerate(scenes)]
+
+
+def test_still_objects_keep_their_boxes_and_numbers():
+    frames = follow([[CAN, GEAR]] * 20)
+    assert all(crops.tracks == [1, 2] and crops.boxes == frames[0].boxes for crops in frames)
+
+
+def test_a_removed_object_leaves_no_ghost_and_its_number_lapses():
+    frames = follow([[CAN, GEAR], [GEAR], [CAN, GEAR], *[[GEAR]] * (PATIENCE + 1), [CAN, GEAR], []])
+    assert [crops.tracks for crops in frames] == [[1, 2], [2], [1, 2], *[[2]] * (PATIENCE + 1), [2, 3], []]
+
+
+def test_twins_that_pass_each_other_keep_their_numbers():
+    frames = follow([("orange", x, 130), ("orange", 640 - x, 270)] for x in range(100, 560, 50))
+    assert all(crops.tracks == [1, 2] and crops.boxes[0][1] < crops.boxes[1][1] for crops in frames)
+    assert frames[-1].boxes[0][0] > 450
+
+
+def test_the_search_stays_inside_the_boxes_and_counts_an_object_once():
+    (crops,) = follow([[CAN, GEAR]], roi=[(330, 40, 640, 400), (300, 80, 600, 330)])
+    assert len(crops.boxes) == 1
+    assert overlap(crops.boxes[0], laid("steel", GEAR)[1][0]) > 0.7
+
+
+def test_each_video_has_its_own_tracks_and_photos_have_none(tiny, tmp_path):
+    image = laid("steel", CAN, GEAR)[0]
+    clips = [save_clip(tmp_path / name, [image] * 3) for name in ("a.mp4", "b.mp4")]
+    assert [[each.track for each in result.predictions] for result in tiny.stream(*clips, find=True)] == [[1, 2]] * 6
+    assert [each.track for each in tiny.predict_regions(image, find=True)] == [None, None]
