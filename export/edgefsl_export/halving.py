@@ -35,7 +35,12 @@ def halve(graph: onnx.ModelProto, images: Sequence[np.ndarray]) -> onnx.ModelPro
 
 
 def embed_rounded(halved: onnx.ModelProto, images: Sequence[np.ndarray]) -> np.ndarray:
-    """The (N, D) embeddings that an FP16 graph gives where each node's result is really stored in FP16.
+    """The (N, D) embeddings that an FP16 graph gives on a GPU."""
+    return embed_with(with_rounding(halved), images, optimise=False)
+
+
+def with_rounding(halved: onnx.ModelProto) -> onnx.ModelProto:
+    """An FP32 copy of an FP16 graph, in which each node's result is really rounded to FP16.
 
     onnxruntime's CPU provider carries on in FP32 between nodes, which hides both rounding and overflow.
     """
@@ -50,4 +55,4 @@ def embed_rounded(halved: onnx.ModelProto, images: Sequence[np.ndarray]) -> np.n
                 nodes.append(helper.make_node("Cast", [f"{name}/exact"], [f"{name}/rounded"], to=TensorProto.FLOAT16))
                 nodes.append(helper.make_node("Cast", [f"{name}/rounded"], [name], to=TensorProto.FLOAT))
     set_nodes(graph.graph, nodes)
-    return embed_with(graph, images, optimise=False)
+    return graph

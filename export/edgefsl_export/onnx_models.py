@@ -8,6 +8,7 @@ import onnx
 from onnx import TensorProto, helper, version_converter
 
 from edgefsl_export.probing import copy_of
+from edgefsl_export.wrapping import rename
 from edgefsl_runtime.backends.onnx_session import cpu_session, first_line
 from edgefsl_runtime.errors import InputError, ModelError
 from edgefsl_runtime.model.graph import IR_VERSION, OPSET, Wiring, constant_node, names_read, set_nodes
@@ -80,7 +81,7 @@ class OnnxBackbone:
         convert_to_float(model)
         if self._fixed_batch:
             _free_batch(model.graph, self._input, self._fixed_batch)
-        model = onnx.compose.add_prefix(model, "backbone/", rename_functions=False)
+        rename(model.graph, "own/{}".format)
         nodes = [helper.make_node("Identity", [_INPUT], ["input/0"])]
 
         def then(operator: str, *more: str, **attributes: object) -> None:

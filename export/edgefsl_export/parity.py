@@ -110,16 +110,14 @@ def check_parity(
         backend = backends.enter_context(CpuBackend(model, top=2))
         try:
             backend.check()
-            embeddings = backend.embed(images)
+            singly = backend.embed(images)
         except DeviceError:
             raise _disagreement(original, precision, "it fails on the reference pictures") from None
         except ModelError as error:
             raise ModelError(f"onnxruntime cannot run the export: {str(error).partition(': ')[2]}") from None
         except Exception as error:  # onnxruntime's errors have no common base
             raise ModelError(f"The export does not run on one image: {first_line(error)}.") from None
-        _check_batches(model, images, embeddings)
-        if precision == "fp16":
-            embeddings = embed_rounded(model.read_graph(), images)
+        embeddings = embed_rounded(model.read_graph(), images) if precision == "fp16" else singly
         found = cosines(embeddings, expected)
         figures = {
             "lowest cosine": float(found.min()),
@@ -129,6 +127,7 @@ def check_parity(
         for name, floor in FLOORS[precision].items():
             if figures[name] < floor:
                 raise _disagreement(original, precision, f"the {name} is {figures[name]:.4f}, under {floor}")
+        _check_batches(model, images, singly)
         embedders = [backend.embed, original.embed]
         embedders += [backends.enter_context(CpuBackend(fp32, top=2)).embed] if fp32 else []
         times = _milliseconds(embedders, reference_images(model.manifest.size)[0])

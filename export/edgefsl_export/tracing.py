@@ -36,6 +36,8 @@ class TorchBackbone:
                     features = self._module((rgb / 255 - self._mean) / self._std)
             except (RuntimeError, AssertionError, ValueError, TypeError) as error:
                 raise ModelError(f"The module does not run on {self._size} px images: {first_line(error)}.") from error
+            if isinstance(features, torch.Tensor) and len(rgb) == 1:
+                features = features.reshape(1, -1)  # a squeeze() takes a batch of one with it
             if not isinstance(features, torch.Tensor) or features.ndim < 2 or len(features) != len(rgb):
                 raise ModelError("The module must return one tensor, with a row of features for each image.")
             batches.append(nn.functional.normalize(features.flatten(1), dim=1).numpy())

@@ -1,6 +1,6 @@
 """Putting the runtime's input and output around a backbone's graph."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import onnx
@@ -18,15 +18,24 @@ from edgefsl_runtime.model.graph import (
 )
 
 
+def rename(graph: onnx.GraphProto, new_name: Callable[[str], str]) -> None:
+    """Rename every tensor, in the bodies of an If or Loop too, which `onnx.compose` leaves broken."""
+    for value in (*graph.input, *graph.output, *graph.initializer, *graph.value_info):
+        value.name = new_name(value.name)
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [name and new_name(name) for name in names]
+        for body in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+            rename(body, new_name)
+
+
 def wrap(
     backbone: onnx.ModelProto, *, size: int, dimension: int, mean: Sequence[float], std: Sequence[float]
 ) -> onnx.ModelProto:
     """A graph from uint8 BGR frames to unit embeddings, around one from normalised RGB to features."""
     inner, node = backbone.graph, helper.make_node
     renamed = {IMAGES: "backbone/images", EMBEDDINGS: "backbone/embeddings", inner.input[0].name: PIXELS}
-    for step in inner.node:
-        step.input[:] = [renamed.get(name, name) for name in step.input]
-        step.output[:] = [renamed.get(name, name) for name in step.output]
+    rename(inner, lambda name: renamed.get(name, name))
     deviation = np.array(std, np.float32).reshape(3, 1, 1)
     nodes = [
         node("Cast", [IMAGES], ["edgefsl/float"], to=TensorProto.FLOAT),  # TensorRT allows nothing else on uint8
@@ -38,7 +47,8 @@ def wrap(
         constant_node("edgefsl/gain", 1 / (255 * deviation)),
         node("Mul", ["edgefsl/offset", "edgefsl/gain"], [PIXELS]),
         *inner.node,
-        node("Flatten", [renamed.get(inner.output[0].name, inner.output[0].name)], [FEATURES]),
+        constant_node("edgefsl/rows", np.array([-1, dimension], np.int64)),
+        node("Reshape", [inner.output[0].name, "edgefsl/rows"], [FEATURES]),  # a squeeze() may have lost a batch of one
         *normalising_nodes(FEATURES, EMBEDDINGS),
     ]
     graph = helper.make_graph(

@@ -1,0 +1,58 @@
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from edgefsl_runtime.backends import cuda, engine_builder, select, tensorrt
+from edgefsl_runtime.model.folder import Model
+from tests.backends.stand_ins import Driver, tensorrt_module
+from tests.export.networks import vit_model  # noqa: F401
+
+
+@pytest.fixture(autouse=True)
+def cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("EDGEFSL_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache" / "engines"
+
+
+@pytest.fixture
+def model(tiny_model):
+    return Model.load(tiny_model)
+
+
+@pytest.fixture
+def host_cuda(monkeypatch):
+    """Makes `cuda` run all of its own code, on onnxruntime's CPU provider."""
+    monkeypatch.setattr(cuda, "count_gpus", lambda: 1)
+    monkeypatch.setattr(cuda.CudaBackend, "provider", "CPUExecutionProvider")
+    monkeypatch.setattr(cuda.CudaBackend, "memory", "cpu")
+    monkeypatch.setattr(select, "has_tensorrt", lambda: False)
+
+
+@pytest.fixture
+def host_tensorrt(monkeypatch):
+    """Makes `tensorrt` run all of its own code, on stand-ins. `builds` lists the recipes that were built."""
+    driver, builds = Driver(), []
+    library = engine_builder.Library(tensorrt_module(driver))
+    library.build = lambda recipe: builds.append(recipe) or recipe.graph
+    monkeypatch.setattr(cuda, "count_gpus", lambda: 1)
+    monkeypatch.setitem(sys.modules, "cuda.bindings.driver", driver)
+    monkeypatch.setattr(tensorrt, "import_tensorrt", lambda: library)
+    for module in (select, engine_builder):
+        monkeypatch.setattr(module, "has_tensorrt", lambda: True)
+    return SimpleNamespace(driver=driver, library=library, builds=builds)
+
+
+@pytest.fixture(params=["cpu", "host_cuda", "host_tensorrt", "cuda", "tensorrt"])
+def device(request, tiny_model):
+    """Each backend in turn, as `--device` spells it."""
+    if request.param.startswith("host_"):
+        request.getfixturevalue(request.param)
+    elif request.param != "cpu" and not cuda.count_gpus():
+        pytest.skip("no NVIDIA GPU")
+    elif request.param == "tensorrt":
+        try:
+            tensorrt.TensorRtBackend(Model.load(tiny_model), top=5).close()
+        except select.DeviceError as error:
+            pytest.skip(f"no TensorRT for this GPU: {error}")
+    return request.param.removeprefix("host_")

@@ -1,0 +1,140 @@
+"""NVIDIA's driver and TensorRT, imitated in host memory, so that the code around them runs without a GPU.
+
+Like the real ones, they do nothing until the stream is waited for, and a graph replays the addresses that it captured.
+"""
+
+import ctypes
+import enum
+import threading
+from types import SimpleNamespace
+
+import numpy as np
+import onnxruntime
+
+Status = enum.IntEnum("Status", {"CUDA_SUCCESS": 0, "CUDA_ERROR_INVALID_CONTEXT": 201})
+OK = Status.CUDA_SUCCESS
+
+
+class Driver:
+    CUresult = Status
+    CUstream_flags = enum.IntEnum("Flags", ["CU_STREAM_NON_BLOCKING"])
+    CUstreamCaptureMode = enum.IntEnum("Mode", ["CU_STREAM_CAPTURE_MODE_THREAD_LOCAL"])
+
+    def __init__(self):
+        self.name, self.memory, self.queue, self.captures = b"Test GPU", {}, [], 0
+        self._threads = set()
+
+    def cuInit(self, flags):
+        return (OK,)
+
+    def cuDeviceGet(self, index):
+        return OK, index
+
+    def cuDeviceGetName(self, length, device):
+        return OK, self.name + b"\0   "
+
+    def cuDevicePrimaryCtxRetain(self, device):
+        return OK, 1
+
+    def cuCtxSetCurrent(self, context):
+        self._threads.add(threading.current_thread())
+        return (OK,)
+
+    def cuStreamCreate(self, flags):
+        return OK, 7
+
+    def cuMemAlloc(self, size):
+        block = np.full(size, 255, np.uint8)  # NaN, as floats
+        self.memory[block.ctypes.data] = block
+        return OK, block.ctypes.data
+
+    def cuMemHostAlloc(self, size, flags):
+        return self.cuMemAlloc(size)
+
+    def cuMemFree(self, address):
+        del self.memory[address]
+
+    def cuMemcpyHtoDAsync(self, target, source, size, stream):
+        self.queue.append(lambda: ctypes.memmove(target, source, size))
+        return (OK,)
+
+    def cuStreamSynchronize(self, stream):
+        if threading.current_thread() not in self._threads:
+            return (Status.CUDA_ERROR_INVALID_CONTEXT,)
+        while self.queue:
+            self.queue.pop(0)()
+        return (OK,)
+
+    def cuStreamBeginCapture(self, stream, mode):
+        assert not self.queue
+        return (OK,)
+
+    def cuStreamEndCapture(self, stream):
+        graph, self.queue = self.queue, []
+        self.captures += 1
+        return OK, graph
+
+    def cuGraphInstantiate(self, graph, flags):
+        return OK, graph
+
+    def cuGraphLaunch(self, graph, stream):
+        self.queue += graph
+        return (OK,)
+
+    cuMemFreeHost, cuMemcpyDtoHAsync = cuMemFree, cuMemcpyHtoDAsync
+    cuDevicePrimaryCtxRelease = cuStreamDestroy = cuGraphDestroy = cuGraphExecDestroy = cuInit
+
+
+class Context:
+    def __init__(self, session, driver):
+        self._session, self._driver, self._shapes, self._addresses = session, driver, {}, {}
+
+    def set_device_memory(self, memory, size):
+        assert len(self._driver.memory[memory]) >= size
+
+    def set_input_shape(self, name, shape):
+        self._shapes[name] = shape
+        return True
+
+    def set_tensor_address(self, name, address):
+        self._addresses[name] = address
+        return True
+
+    def execute_async_v3(self, stream_handle):
+        blocks = {name: self._driver.memory[address] for name, address in self._addresses.items()}
+        inputs = {
+            name: blocks[name].view(np.uint8 if name == "images" else np.float32).reshape(shape)
+            for name, shape in self._shapes.items()
+        }
+
+        def run():
+            for output, values in zip(self._session.get_outputs(), self._session.run(None, inputs), strict=True):
+                blocks[output.name].view(np.float32)[:] = values.ravel()
+
+        self._driver.queue.append(run)
+        return True
+
+
+class Engine:
+    device_memory_size_v2 = 4096
+
+    def __init__(self, graph, driver):
+        self._session, self._driver = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"]), driver
+
+    def create_execution_context(self, strategy):
+        return Context(self._session, self._driver)
+
+
+def tensorrt_module(driver):
+    """Its engines are ONNX graphs. It has no builder: the real one of TensorRT for RTX is tested instead."""
+
+    def deserialise(plan):
+        return Engine(plan, driver) if not plan.startswith(b"refused") else None
+
+    return SimpleNamespace(
+        __name__="tensorrt",
+        __version__="10.3.0",
+        ILogger=object,
+        ExecutionContextAllocationStrategy=SimpleNamespace(USER_MANAGED=2),
+        Runtime=lambda logger: SimpleNamespace(deserialize_cuda_engine=deserialise),
+    )

@@ -1,0 +1,115 @@
+"""What every backend has to do. The `device` fixture runs each test on all of them."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from edgefsl import DeviceError, Recognizer
+from edgefsl_runtime.backends.cpu import CpuBackend
+from edgefsl_runtime.backends.fixed_shapes import FixedShapeBackend
+from edgefsl_runtime.backends.select import open_backend
+from edgefsl_runtime.backends.selftest import exercise, random_head
+from edgefsl_runtime.enrollment.head import Head
+from edgefsl_runtime.model.folder import Model
+from edgefsl_runtime.vectors import dot, unit
+from tests.pictures import scene
+from tests.tiny import make_tiny_model
+
+IMAGES = [scene(seed, 32) for seed in range(40)]
+
+
+def test_the_self_test_passes(model, device):
+    with open_backend(model, device) as backend:
+        assert backend.device.partition(":")[0] == device
+        assert "passes" in exercise(backend)
+
+
+def test_any_batch_gives_the_vectors_of_the_cpu(model, device):
+    with open_backend(model, "cpu") as cpu, open_backend(model, device) as backend:
+        expected = cpu.embed(IMAGES)
+        batches = [backend.embed(IMAGES[-count:]) for count in (1, 2, 7, 7, 3, 40)]
+    for batch in batches:  # compared last, so that a reused buffer would show
+        assert batch.dtype == np.float32
+        assert dot(batch, expected[-len(batch) :]).min() > 0.9999
+
+
+@pytest.mark.parametrize("classes", [1, 64, 65, 3000])
+def test_ranking_is_what_numpy_computes(tmp_path, device, classes):
+    model = Model.load(make_tiny_model(tmp_path / "scaled", scale=200.0))  # exp(200) overflows float32
+    head = random_head(48, classes, width=20)
+    with open_backend(model, device, top=5) as backend:
+        embeddings, ranking = backend.embed(IMAGES[:3]), backend.rank(IMAGES[:3], head)
+    scores, shown = head.score(embeddings), min(5, classes)
+    assert ranking.classes.dtype == np.int64
+    assert (ranking.classes[:, :shown] == np.argsort(-scores)[:, :shown]).all()
+    np.testing.assert_allclose(ranking.scores[:, :shown], -np.sort(-scores)[:, :shown], atol=1e-4)
+    np.testing.assert_allclose(ranking.log_total[:, 0], np.logaddexp.reduce(200.0 * scores, axis=1), atol=0.02)
+    assert (ranking.scores[:, shown:] < -1).all()
+
+
+def test_the_nearest_negative_is_found(model, device):
+    head = random_head(48, 3)
+    with open_backend(model, device) as backend:
+        head.negatives[3] = unit(head.space.project(backend.embed(IMAGES[:1])))[0]
+        ranking = backend.rank(IMAGES[:1], head)
+        assert not Head.empty(48).accepts(backend.rank(IMAGES[:1], Head.empty(48)))[0]
+    assert ranking.negatives[0, 0] == 3
+    assert ranking.negative_scores[0, 0] == pytest.approx(1, abs=1e-4)
+
+
+def test_threads_with_different_heads_do_not_mix(model, device):
+    heads = [random_head(48, 10, seed=seed) for seed in range(4)]
+    with open_backend(model, device) as backend, ThreadPoolExecutor(4) as pool:
+        embeddings = backend.embed(IMAGES)
+        best = list(pool.map(lambda n: backend.rank([IMAGES[n]], heads[n % 4]).scores[0, 0], range(40)))
+    np.testing.assert_allclose(best, [heads[n % 4].score(embeddings)[n].max() for n in range(40)], atol=2e-3)
+
+
+def test_a_gallery_moves_between_devices(tiny_model, tiny, tmp_path, device):
+    tiny.enroll_many({str(number): IMAGES[number] for number in range(3)})
+    with Recognizer(tiny_model, tmp_path / "gallery.db", device) as recognizer:
+        recognizer.enroll("3", IMAGES[3])
+        assert [prediction.label for prediction in recognizer.predict_batch(IMAGES[:4])] == ["0", "1", "2", "3"]
+
+
+def test_features_near_300_do_not_overflow(tmp_path, device):
+    model = Model.load(make_tiny_model(tmp_path / "large", gain=300))
+    with open_backend(model, device) as backend:
+        assert backend.precision == ("fp32" if device == "cpu" else "fp16")
+        assert backend.check() > 0.9999
+
+
+FAULTS = {
+    "nan": lambda rows: rows * np.nan,
+    "zeros": np.zeros_like,
+    "constant": lambda rows: np.repeat(unit(rows.mean(axis=0, keepdims=True)), len(rows), axis=0),
+    "unrelated": lambda rows: unit(np.random.default_rng(0).standard_normal(rows.shape, np.float32)),
+}
+
+
+def spoil(monkeypatch, fault):
+    for kind in (CpuBackend, FixedShapeBackend):
+        monkeypatch.setattr(kind, "_run", lambda *arguments, run=kind._run: list(map(fault, run(*arguments))))
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_backend_that_computes_wrongly_does_not_start(model, device, monkeypatch, fault):
+    spoil(monkeypatch, FAULTS[fault])
+    with pytest.raises(DeviceError, match=r"reference vectors|not finite"):
+        open_backend(model, device)
+
+
+def test_nothing_that_is_not_finite_is_stored(tiny_model, device, monkeypatch):
+    with Recognizer(tiny_model, device=device) as recognizer:
+        spoil(monkeypatch, FAULTS["nan"])
+        for work in (lambda: recognizer.enroll("mug", IMAGES[0]), lambda: recognizer.predict(IMAGES[0])):
+            with pytest.raises(DeviceError, match="not finite"):
+                work()
+        assert not recognizer.gallery.objects()
+
+
+def test_another_models_graph_is_refused(model, device, tmp_path):
+    with pytest.raises(DeviceError, match="reference vectors"):
+        open_backend(replace(model, folder=make_tiny_model(tmp_path / "other", seed=1)), device)

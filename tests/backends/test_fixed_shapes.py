@@ -1,0 +1,56 @@
+import pytest
+
+from edgefsl import DeviceError
+from edgefsl_runtime.backends.cuda import CudaBackend
+from edgefsl_runtime.backends.select import open_backend
+from edgefsl_runtime.backends.selftest import exercise, random_head
+from edgefsl_runtime.backends.tensorrt import TensorRtBackend
+from tests.pictures import scene
+
+
+@pytest.fixture(params=[("cuda", CudaBackend), ("tensorrt", TensorRtBackend)], ids=lambda pair: pair[0])
+def backend(request, model):
+    name, kind = request.param
+    request.getfixturevalue(f"host_{name}")
+    with open_backend(model, name) as backend:
+        assert isinstance(backend, kind)
+        yield backend
+
+
+def test_only_growth_and_new_batch_buckets_record_again(backend, monkeypatch):
+    recorded, record = [], backend._record
+    monkeypatch.setattr(backend, "_record", lambda batch, head: recorded.append(batch) or record(batch, head))
+    for classes, count in [(3, 1), (4, 1), (64, 1), (64, 5), (10, 8), (65, 1), (128, 1), (3, 1), (3, 39)]:
+        backend.rank([scene(0, 32)] * count, random_head(48, classes))
+    assert recorded == [1, 8, 1, 32]
+
+
+def test_the_self_test_catches_a_head_that_is_not_swapped(backend, monkeypatch):
+    overwrite, first = backend._overwrite, {}
+    monkeypatch.setattr(
+        backend,
+        "_overwrite",
+        lambda buffer, array: overwrite(buffer, array if array.ndim == 4 else first.setdefault(id(buffer), array)),
+    )
+    with pytest.raises(DeviceError, match=r"is wrong on .*head"):
+        exercise(backend)
+
+
+def test_an_interrupted_swap_is_done_again(backend, monkeypatch):
+    old, images, overwrite = random_head(48, 3), [scene(0, 32)], backend._overwrite
+    expected = backend.rank(images, old).scores
+
+    def interrupt(buffer, array):
+        overwrite(buffer, array)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(backend, "_overwrite", interrupt)
+        backend.rank(images, random_head(48, 3, seed=1))
+    assert (backend.rank(images, old).scores == expected).all()
+
+
+def test_a_closed_backend_says_so(backend):
+    backend.close()
+    with pytest.raises(DeviceError, match="closed"):
+        backend.embed([scene(0, 32)])

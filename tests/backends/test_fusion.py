@@ -1,0 +1,42 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from edgefsl_export.probing import cosines, embed_with
+from edgefsl_runtime.backends.fusion import fuse_transformer
+from edgefsl_runtime.backends.select import open_backend
+from edgefsl_runtime.model.graph import Wiring
+from edgefsl_runtime.model.half import convert_to_half
+from edgefsl_runtime.model.reference import reference_images
+
+IMAGES = list(reference_images(32))
+
+
+@pytest.mark.parametrize(("half", "least"), [(False, 0.999999), (True, 0.9999)])
+def test_every_block_is_fused_and_gives_the_same_vectors(vit_model, half, least):
+    graph = vit_model.read_graph()
+    if half:
+        convert_to_half(graph)
+    fuse_transformer(graph)
+    counts = Counter(node.op_type for node in graph.graph.node)
+    assert (counts["MultiHeadAttention"], counts["BiasGelu"], counts["SkipLayerNormalization"]) == (2, 2, 4)
+    assert counts["Softmax"] == counts["Erf"] == 0
+    assert cosines(embed_with(graph, IMAGES), vit_model.reference).min() > least
+
+
+def test_attention_with_another_scale_is_left_alone(vit_model):
+    graph = vit_model.read_graph()
+    wiring = Wiring(graph.graph)
+    softmax = next(node for node in graph.graph.node if node.op_type == "Softmax")
+    wiring.makers[wiring.makers[softmax.input[0]].input[0]].input[1] = wiring.add_weight("other", np.float32(0.9))
+    expected = embed_with(graph, IMAGES)
+    fuse_transformer(graph)
+    assert [node.op_type for node in graph.graph.node].count("MultiHeadAttention") == 1
+    assert cosines(embed_with(graph, IMAGES), expected).min() > 0.999999
+
+
+def test_a_transformer_runs_on_every_backend(vit_model, device, caplog):
+    with open_backend(vit_model, device) as backend:
+        assert backend.check() > 0.999
+    assert "first choice failed" not in caplog.text

@@ -1,0 +1,139 @@
+"""The engine cache and a folder's own engine, on stand-ins, and whether those are like the real bindings."""
+
+import json
+import logging
+import shutil
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from edgefsl import DeviceError
+from edgefsl_export import convert_model, engines
+from edgefsl_runtime.backends import cuda
+from edgefsl_runtime.backends.engine_builder import Recipe
+from edgefsl_runtime.backends.engine_files import EngineFile, Origin, load_engine
+from edgefsl_runtime.backends.select import open_backend
+from edgefsl_runtime.model.folder import Model
+from tests.backends import stand_ins
+from tests.tiny import make_tiny_model
+
+
+def start(model, **options):
+    with open_backend(model, "tensorrt", **options) as backend:
+        return backend.precision
+
+
+def test_an_engine_is_built_once_and_says_so(model, host_tensorrt, caplog):
+    with caplog.at_level(logging.INFO, "edgefsl_runtime"):
+        assert start(model) == start(model) == start(model, top=1) == "fp16"
+    assert len(host_tensorrt.builds) == caplog.text.count("Building an engine") == 1
+    assert host_tensorrt.driver.captures == 3
+    assert not host_tensorrt.driver.memory
+
+
+def test_two_starts_at_once_build_once(model, host_tensorrt, caplog):
+    library, recipe, waiting = host_tensorrt.library, Recipe.of(model, top=5, half=True), threading.Event()
+    build = library.build
+    library.build = lambda recipe: waiting.wait(30) and build(recipe)
+    caplog.handler.addFilter(lambda record: "Waiting" in record.getMessage() and waiting.set())
+    with caplog.at_level(logging.INFO, "edgefsl_runtime"), ThreadPoolExecutor(2) as pool:
+        loaded = list(pool.map(lambda _: load_engine(library, recipe, "Test GPU", len)[0], range(2)))
+    caplog.handler.filters.clear()
+    assert loaded == [len(recipe.graph)] * 2
+    assert len(host_tensorrt.builds) == 1
+
+
+def test_the_cache_is_keyed_by_content_shapes_version_and_gpu(tmp_path, host_tensorrt):
+    model = Model.load(make_tiny_model(tmp_path / "model"))
+    start(model)
+    start(Model.load(shutil.copytree(model.folder, tmp_path / "copy")))
+    assert len(host_tensorrt.builds) == 1
+    shutil.rmtree(model.folder)
+    start(model := Model.load(make_tiny_model(tmp_path / "model", seed=1)))
+    start(model, top=100)
+    host_tensorrt.library.version = "TensorRT 11.4.0"
+    start(model)
+    host_tensorrt.driver.name = b"Another GPU"
+    start(model)
+    assert len(host_tensorrt.builds) == 5
+    assert Recipe.of(model, top=5, half=True).digest != Recipe.of(model, top=5, half=False).digest
+
+
+@pytest.mark.parametrize("damage", ["cut", "no label", "garbled label", "refused"])
+def test_a_bad_entry_is_rebuilt(model, host_tensorrt, cache, damage):
+    start(model)
+    (path,), (label,) = cache.glob("*.engine"), cache.glob("*.json")
+    if damage == "cut":
+        path.write_bytes(path.read_bytes()[:100])
+    elif damage == "refused":
+        EngineFile(path).write(b"refused", Origin(host_tensorrt.builds[0].digest, "TensorRT 10.3.0", "Test GPU"))
+    else:
+        label.unlink() if damage == "no label" else label.write_text("[1")
+    assert start(model) == start(model) == "fp16"
+    assert len(host_tensorrt.builds) == 2
+
+
+def test_a_cache_that_cannot_be_written_fails_before_the_build(model, host_tensorrt, cache):
+    cache.parent.write_text("a file where the folder should be")
+    with pytest.raises(DeviceError, match="EDGEFSL_CACHE"):
+        start(model)
+    assert not host_tensorrt.builds
+
+
+@pytest.fixture
+def export_engine(tiny_model, host_tensorrt, tmp_path, monkeypatch):
+    monkeypatch.setattr(engines, "import_tensorrt", lambda without_gpu: host_tensorrt.library)
+    return lambda: convert_model(tiny_model, tmp_path / "out", format="engine")
+
+
+def test_an_export_on_a_gpu_verifies_its_engine_or_fails(export_engine, host_tensorrt, tmp_path):
+    assert export_engine().engine_verified_on == "Test GPU"
+    shutil.rmtree(tmp_path / "out")
+    other = Recipe.of(Model.load(make_tiny_model(tmp_path / "other", seed=1)), top=5, half=False)
+    host_tensorrt.library.build = lambda recipe: other.graph
+    with pytest.raises(DeviceError, match="is wrong"):
+        export_engine()
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_folders_engine_is_unverified_until_a_device_runs_it(export_engine, host_tensorrt, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(cuda, "count_gpus", lambda: 0)
+        report = export_engine()
+    assert "unverified" in str(report)
+    assert start(Model.load(report.folder)) == "fp32"
+    assert len(host_tensorrt.builds) == 1
+    assert json.loads((report.folder / "model.engine.json").read_text())["verified_on"] == "Test GPU"
+    host_tensorrt.library.version = "TensorRT 11.4.0"
+    start(Model.load(report.folder))
+    assert len(host_tensorrt.builds) == 2
+
+
+def test_tensorrt_needs_neither_torch_nor_onnxruntime(tiny_model):
+    pytest.importorskip("tensorrt_rtx")
+    script = (
+        "import sys, pathlib; sys.modules.update(torch=None, onnxruntime=None);"
+        "from edgefsl import Recognizer;"
+        "from edgefsl_runtime.backends.engine_builder import Recipe, import_tensorrt;"
+        "from edgefsl_runtime.model.folder import Model;"
+        "recipe = Recipe.of(Model.load(pathlib.Path(sys.argv[1])), top=5, half=True);"
+        "print(len(import_tensorrt(without_gpu=True).build(recipe)))"
+    )
+    assert int(subprocess.check_output([sys.executable, "-c", script, tiny_model])) > 1000
+
+
+def test_the_stand_ins_offer_only_what_the_real_bindings_do():
+    trt, driver = pytest.importorskip("tensorrt_rtx"), pytest.importorskip("cuda.bindings.driver")
+    pairs = [
+        (stand_ins.Driver, driver),
+        (stand_ins.Context, trt.IExecutionContext),
+        (stand_ins.Engine, trt.ICudaEngine),
+        (stand_ins.tensorrt_module(None), trt),
+    ]
+    for stand_in, real in pairs:
+        assert [name for name in vars(stand_in) if name[0] != "_" and not hasattr(real, name)] == []
+    for name in ("CUresult", "CUstream_flags", "CUstreamCaptureMode"):
+        assert getattr(stand_ins.Driver, name).__members__.keys() <= getattr(driver, name).__members__.keys()
