@@ -19,7 +19,8 @@ LINGER = 0.7
 """Seconds for which an object must be gone before it has left."""
 _PREVAILS = 0.7  # the share of the settling time
 # An object that is turned or half covered loses its name but keeps much of its score. It is waited for longer.
-_NEAR_MISS = 0.6
+_NEAR_MISS = 0.5  # of its recent score
+_RECENT = 0.5  # seconds
 _PATIENCE = 5
 _USUAL_PERIOD = 1 / 30
 
@@ -81,24 +82,25 @@ class _Place:
     named: Prediction | None = None
     """While an object is present, the last answer that gave its name."""
     presentation: int = 0
-    usual_score: float = 0.0
+    recent_score: float = 0.0
     absence: float = 0.0
 
     def vote(self, label: str | None, seconds: float, settle: float) -> bool:
         """Whether `label` has now prevailed. However slow the camera, one frame is never enough."""
         self.votes.append((min(seconds, settle / 2), label))
         span = sum(each for each, _ in self.votes)
-        while span - self.votes[0][0] >= settle:
+        enough = 0.999 * settle  # the sums are rounded
+        while span - self.votes[0][0] >= enough:
             span -= self.votes.popleft()[0]
         share = sum(each for each, voted in self.votes if voted == label) / span
-        return label is not None and span >= 0.999 * settle and share >= _PREVAILS
+        return label is not None and span >= enough and share >= _PREVAILS
 
     def doubt(self, prediction: Prediction | None) -> float:
         """How strongly an answer without the present object's name says that it has gone."""
         if prediction is None or self.named is None:
             return 1.0
         score = next((each.score for each in prediction.candidates if each.label == self.named.label), -1.0)
-        is_near = score >= _NEAR_MISS * self.usual_score
+        is_near = score >= _NEAR_MISS * self.recent_score
         if prediction.label is None:
             return 1 / _PATIENCE if is_near else 1.0
         return 1.0 if is_near else 2.0
@@ -147,7 +149,7 @@ class Steadier:
             if prediction and place.named and label == place.named.label:
                 place.named = prediction
                 place.absence = max(0.0, place.absence - 3 * seconds)  # a stray frame only delays the leaving
-                place.usual_score += min(1.0, seconds) * (prediction.score - place.usual_score)
+                place.recent_score += min(1.0, seconds / _RECENT) * (prediction.score - place.recent_score)
             elif place.named:
                 place.absence += min(seconds * place.doubt(prediction), 0.6 * self._linger)
                 if place.absence >= self._linger:
@@ -155,7 +157,7 @@ class Steadier:
                     place.named = None
             if prediction and prevails and not place.named:
                 place.named, place.presentation = prediction, next(self._numbers)
-                place.usual_score, place.absence = prediction.score, 0.0
+                place.recent_score, place.absence = prediction.score, 0.0
                 events.append(self._event("appeared", lane, key, place))
             if not (prediction or place.named or any(voted for _, voted in place.votes)):
                 del places[key]
@@ -186,12 +188,16 @@ def steady(items: Generator[Result | Notice | None, None, None], steadier: Stead
 
 def _resume(places: dict[int, _Place], seen: Iterable[int], box: Box) -> _Place | None:
     """Take out the place of a lost track that `box` lies on: the same object, found again under a new number."""
-    overlaps = {key: _overlap(place.box, box) for key, place in places.items() if key not in seen}
+    overlaps = {key: overlap(place.box, box) for key, place in places.items() if key not in seen}
     best = max(overlaps, key=overlaps.__getitem__, default=None)
     return places.pop(best) if best is not None and overlaps[best] > 0.5 else None
 
 
-def _overlap(a: Box, b: Box) -> float:
+def overlap(a: Box, b: Box) -> float:
     """The share of the smaller box that the other covers."""
     common = max(0, min(a[2], b[2]) - max(a[0], b[0])) * max(0, min(a[3], b[3]) - max(a[1], b[1]))
-    return common / max(1, min((x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (a, b)))
+    return common / max(1, min(area(a), area(b)))
+
+
+def area(box: Box) -> int:
+    return (box[2] - box[0]) * (box[3] - box[1])

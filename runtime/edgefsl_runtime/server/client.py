@@ -98,6 +98,8 @@ class Remote:
 def _report(answer: dict[str, Any]) -> EnrollReport:
     known = {each.name: answer[each.name] for each in fields(EnrollReport) if each.name in answer}
     values: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in known.items()}
+    for message in values["skipped"]:
+        log.warning("Skipped: %s", message)
     return EnrollReport(**values)
 
 

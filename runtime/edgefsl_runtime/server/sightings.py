@@ -15,8 +15,9 @@ from edgefsl_runtime.enrollment.augment import PLAIN
 from edgefsl_runtime.enrollment.views import Shot
 from edgefsl_runtime.errors import EdgeFSLError
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Member
-from edgefsl_runtime.predictions import Result
+from edgefsl_runtime.predictions import Prediction, Result
 from edgefsl_runtime.recognizer import Recognizer
+from edgefsl_runtime.server.taught import picture_in
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ class Sighting:
     picture: np.ndarray
     """uint8 BGR: the region alone."""
     embedding: np.ndarray
-    nearest: tuple[str, ...]
+    nearest: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         return {"id": self.id, "source": self.source, "timestamp": self.timestamp, "nearest": self.nearest}
@@ -66,9 +67,7 @@ class Sightings:
                 due[key] = earlier.get(key, result.time + NAMELESS_FOR)
                 if result.time >= due[key] and (self._task is None or self._task.done()):
                     due[key] = result.time + _LOOK_EVERY
-                    x1, y1, x2, y2 = prediction.box
-                    nearest = tuple(candidate.label for candidate in prediction.candidates)
-                    self._task = self._worker.submit(self._consider, result.image[y1:y2, x1:x2], result.source, nearest)
+                    self._task = self._worker.submit(self._consider, result, prediction)
         self._due[result.lane] = due
 
     def recent(self) -> list[Sighting]:
@@ -86,16 +85,14 @@ class Sightings:
             if for_good:
                 self._dismissed.append(sighting.embedding)
 
-    def _consider(self, pixels: np.ndarray, source: str, nearest: tuple[str, ...]) -> None:
+    def _consider(self, result: Result, prediction: Prediction) -> None:
         try:
+            pixels = picture_in(result.image, prediction.box, find=prediction.track is not None)
             shot = Shot.of(pixels, self._recognizer.model.manifest.size)
             embedding = self._recognizer.backend.embed([shot.plain])[0]
             with self._lock:
                 self._follow_gallery()
-                if not self._is_ruled_out(embedding):
-                    self._keep(
-                        Sighting(secrets.token_hex(8), source, time.time(), shot.picture.copy(), embedding, nearest)
-                    )
+                self._keep(Sighting(secrets.token_hex(8), result.source, time.time(), shot.picture.copy(), embedding))
         except EdgeFSLError as error:
             log.debug("No sighting was kept: %s", error)  # the frame loop meets the same error, and reports it
 
@@ -105,7 +102,16 @@ class Sightings:
                 # The picture stays, as someone may be about to teach the one they are looking at.
                 self._recent[position] = replace(each, timestamp=new.timestamp)
                 return
-        self._recent = [*self._recent[1 - MOST :], new]
+        self._recent = [*self._recent, *self._still_unknown([new])][-MOST:]
+
+    def _still_unknown(self, sightings: list[Sighting]) -> list[Sighting]:
+        sightings = [each for each in sightings if not self._is_ruled_out(each.embedding)]
+        answers = self._recognizer.predict_batch([each.picture for each in sightings])
+        return [
+            replace(each, nearest=tuple(candidate.label for candidate in answer.candidates))
+            for each, answer in zip(sightings, answers, strict=True)
+            if answer.label is None
+        ]
 
     def _is_ruled_out(self, embedding: np.ndarray) -> bool:
         return any(each @ embedding >= _SAME_THING for each in (*self._dismissed, *self._empty_scenes))
@@ -118,10 +124,4 @@ class Sightings:
             digests = gallery.digests(Member(EMPTY_SCENE, negative=True))
             dimension = self._recognizer.model.manifest.dimension
             self._empty_scenes = list(gallery.vectors(digests, dimension)[:, PLAIN]) if digests else []
-        answers = self._recognizer.predict_batch([each.picture for each in self._recent])
-        self._recent = [
-            replace(each, nearest=tuple(candidate.label for candidate in answer.candidates))
-            for each, answer in zip(self._recent, answers, strict=True)
-            if answer.label is None and not self._is_ruled_out(each.embedding)
-        ]
-        self._revision = revision
+        self._recent, self._revision = self._still_unknown(self._recent), revision

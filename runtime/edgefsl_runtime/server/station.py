@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Any
 
+import numpy as np
+
 from edgefsl_runtime.live.events import LINGER, SETTLE, Event, Steadier
 from edgefsl_runtime.live.regions import BoxesLike, Regions
 from edgefsl_runtime.predictions import Result
@@ -66,6 +68,9 @@ class Station:
         self._thread = threading.Thread(target=self._run, name="edgefsl-station", daemon=True)
 
     def __enter__(self) -> "Station":
+        # A backend sets itself up for batches when it meets the first, which would stall the video at the first lesson.
+        size = self.recognizer.model.manifest.size
+        self.recognizer.backend.embed([np.zeros((size, size, 3), np.uint8)] * self.recognizer.backend.batch_size)
         self._thread.start()
         return self
 

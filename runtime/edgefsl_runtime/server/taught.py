@@ -2,10 +2,16 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from edgefsl_runtime.enrollment.collecting import Material
 from edgefsl_runtime.enrollment.report import EnrollReport
+from edgefsl_runtime.finding.locating import locate
+from edgefsl_runtime.finding.subject import picture_of
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Member
-from edgefsl_runtime.live.regions import BoxesLike
+from edgefsl_runtime.live.events import area, overlap
+from edgefsl_runtime.live.regions import BoxesLike, Regions
+from edgefsl_runtime.predictions import Box
 from edgefsl_runtime.recognizer import Recognizer
 
 
@@ -15,6 +21,14 @@ class Taught(EnrollReport):
     """The report in words."""
     kept: tuple[str, ...] = ()
     """The digests of the new views."""
+
+
+def picture_in(image: np.ndarray, box: Box, *, find: bool) -> np.ndarray:
+    """What to learn from a box of a frame. With `find`, that is the object that fills it, cut out as found ones are."""
+    [(box, pixels)] = Regions((box,)).crop(image, (image.shape[1], image.shape[0]))
+    found = locate(image) if find else []
+    inside = [each for each in found if overlap(each.box, box) > 0.8 and 0.3 < area(each.box) / area(box) < 1.5]
+    return picture_of(image, inside[0]) if len(inside) == 1 else pixels
 
 
 def teach(

@@ -4,11 +4,13 @@ import asyncio
 from dataclasses import replace
 from typing import Annotated, Any
 
+import numpy as np
 from fastapi import APIRouter, File, Form, Response, UploadFile
 
+from edgefsl_runtime.enrollment.collecting import Material
 from edgefsl_runtime.errors import InputError, SourceError
 from edgefsl_runtime.gallery.checkup import SimilarView
-from edgefsl_runtime.live.regions import Regions
+from edgefsl_runtime.live.regions import BoxesLike, Regions
 from edgefsl_runtime.server.camera import Camera, encode
 from edgefsl_runtime.server.lessons import Lesson
 from edgefsl_runtime.server.shapes import (
@@ -22,8 +24,9 @@ from edgefsl_runtime.server.shapes import (
     found,
 )
 from edgefsl_runtime.server.station import Station
-from edgefsl_runtime.server.taught import Taught, teach
+from edgefsl_runtime.server.taught import Taught, picture_in, teach
 from edgefsl_runtime.server.uploads import parse_boxes, saved, within_limit
+from edgefsl_runtime.sources.photos import read_photo
 from edgefsl_runtime.sources.source import Kind, Source
 
 router = APIRouter(prefix="/api")
@@ -49,7 +52,7 @@ def predict(station: TheStation, image: Photo, roi: Boxes = None, find: Find = N
 def similar(station: TheStation, image: Photo, name: Annotated[str, Form()], roi: Boxes = None) -> list[SimilarView]:
     """The stored views of an object that a photo most resembles, which explains an answer."""
     with saved([image]) as uploads:
-        return station.recognizer.similar_views(uploads.paths[0], name, roi=parse_boxes(roi))
+        return station.recognizer.similar_views(_pictures(station, uploads.paths[0], parse_boxes(roi))[0], name)
 
 
 @router.post("/enroll", tags=["teach"])
@@ -65,16 +68,18 @@ def enroll(
 ) -> Taught:
     """Teach from photos. Those that cannot be read are named in `skipped`."""
     name, boxes = Subject(name=name, empty=empty).checked_name(), parse_boxes(roi)
+    finds = _finds(station, boxes, find)
     with saved(images) as uploads:
+        material: Material
         if frames:
             material = Source(Kind.MEMORY, "", "The video", uploads.paths)
-        elif len(images) == 1:
-            material = Source(Kind.PHOTO, uploads.paths[0], uploads.paths[0])
+        elif len(images) > 1:
+            material = Source(Kind.FOLDER, uploads.folder, "The upload")
+        elif boxes and find is None:
+            material, boxes = _pictures(station, uploads.paths[0], boxes), None
         else:
-            material = Source(Kind.FOLDER, "", "The upload", photos=uploads.paths)
-        taught = teach(
-            station.recognizer, name, material, negative=negative, roi=boxes, find=_finds(station, boxes, find)
-        )
+            material = uploads.paths[0]
+        taught = teach(station.recognizer, name, material, negative=negative, roi=boxes, find=finds)
         return replace(taught, skipped=tuple(map(uploads.in_senders_words, taught.skipped)))
 
 
@@ -92,11 +97,11 @@ def correct(
     if wrong == right:
         raise InputError("The right name is the same as the wrong one.")
     with saved([image]) as uploads:
-        [path] = uploads.paths
+        pictures = _pictures(station, uploads.paths[0], boxes)
         if right:
-            lessons.append(teach(station.recognizer, right, path, roi=boxes))
-        if not right or any(each.label == wrong for each in station.recognizer.predict_regions(path, roi=boxes)):
-            lessons.append(teach(station.recognizer, wrong, path, negative=True, roi=boxes))
+            lessons.append(teach(station.recognizer, right, pictures))
+        if not right or any(each.label == wrong for each in station.recognizer.predict_batch(pictures)):
+            lessons.append(teach(station.recognizer, wrong, pictures, negative=True))
     return lessons
 
 
@@ -155,6 +160,12 @@ def dismiss_sighting(station: TheStation, sighting: str) -> None:
 
 def _finds(station: Station, boxes: object, asked: bool | None) -> bool:
     return station.regions.find and boxes is None if asked is None else asked
+
+
+def _pictures(station: Station, path: str, boxes: BoxesLike | None) -> list[np.ndarray]:
+    image = read_photo(path)
+    checked = Regions.of(boxes).boxes or [(0, 0, image.shape[1], image.shape[0])]
+    return [picture_in(image, box, find=station.regions.find) for box in checked]
 
 
 def _start(station: Station, camera: Camera, teaching: CameraTeaching, seconds: float | None) -> Lesson:

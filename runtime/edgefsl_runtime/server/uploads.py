@@ -20,6 +20,7 @@ _DECODING = threading.BoundedSemaphore(2)  # a photo at the size limit takes abo
 
 @dataclass(frozen=True)
 class Uploads:
+    folder: str
     names: dict[str, str]
     """For each file's place on disk, what its sender calls it."""
 
@@ -37,7 +38,7 @@ class Uploads:
 def saved(files: Sequence[UploadFile]) -> Iterator[Uploads]:
     """The files under names of our own, which make each count as a photo. FFmpeg would follow a playlist's paths."""
     with _DECODING, tempfile.TemporaryDirectory(prefix="edgefsl-") as folder:
-        uploads = Uploads({})
+        uploads = Uploads(folder, {})
         for number, file in enumerate(files):
             path = Path(folder, f"{number:04}.jpg")
             with path.open("wb") as copy:

@@ -62,7 +62,6 @@ async function check() {
   ({ warnings } = await ask("gallery/check"));
   $("check").hidden = !warnings.length;
   $("check-summary").textContent = `${plural(warnings.length, "thing")} to improve`;
-  if (warnings.length <= 3) $("check").open = true;
   const row = ({ message, names: [name], view }) =>
     h("li", {}, view && thumbnail(view), message, h("button", { onclick: () => openObject(name) }, "Show"));
   showList($("warnings"), warnings.slice(0, MOST_SHOWN), (each) => each, row);

@@ -1,0 +1,52 @@
+import os
+import shutil
+from contextlib import ExitStack
+
+import httpx2
+import pytest
+
+from edgefsl import Recognizer
+from edgefsl_runtime.server.station import Station
+from edgefsl_runtime.server.web import WebServer
+from tests.server.rig import EXACT, FakeCamera, Mosquitto, Served, eventually, picture
+
+
+@pytest.fixture
+def serve(tiny_model):
+    """Starts servers with the tiny model. Each stops when the test ends."""
+    with ExitStack() as running:
+
+        def start(*cameras, recognizer=None, token=None, names=(), **options):
+            recognizer = recognizer or running.enter_context(Recognizer(tiny_model, device="cpu", **EXACT))
+            web = running.enter_context(WebServer(token=token, names=names))
+            sources = [getattr(camera, "source", camera) for camera in cameras]
+            station = running.enter_context(Station(recognizer, sources, settle=0.1, linger=0.1, **options))
+            web.start(station)
+            [url] = web.urls()
+            headers = {"Authorization": f"Bearer {token}"} if token else {}
+            http = httpx2.Client(base_url=url, headers=headers, timeout=30, trust_env=False, verify=False)
+            eventually(lambda: not cameras or all(each.latest or each.problem for each in station.cameras))
+            return Served(station, url, running.enter_context(http))
+
+        yield start
+
+
+@pytest.fixture
+def camera():
+    return FakeCamera(picture(1))
+
+
+@pytest.fixture
+def server(serve, camera):
+    return serve(camera)
+
+
+@pytest.fixture
+def mosquitto(tmp_path):
+    program = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+    if program is None:
+        pytest.skip("mosquitto is not installed")
+    broker = Mosquitto(program, tmp_path)
+    broker.start()
+    yield broker
+    broker.stop()

@@ -1,0 +1,116 @@
+import re
+import shutil
+import subprocess
+from contextlib import ExitStack
+
+import jinja2
+import pytest
+
+from edgefsl import InputError
+from edgefsl_runtime.server.announcer import Announcer
+from edgefsl_runtime.server.broker import Broker, BrokerAddress
+from tests.server.rig import Listener, eventually, picture
+
+NAME = "M6/20 #2+ 苹果"
+PASSWORD = "p@ss#w%rd/:1"
+
+
+@pytest.fixture
+def announce(server):
+    with ExitStack() as running:
+
+        def start(url):
+            broker = Broker(BrokerAddress.parse(url), "till")
+            Announcer(server.station, broker)
+            return running.enter_context(broker)
+
+        yield start
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("broker", BrokerAddress("broker", 1883)),
+        ("mqtts://a.b.example/", BrokerAddress("a.b.example", 8883, tls=True)),
+        ("mqtt://[::1]:99/shop/north", BrokerAddress("::1", 99, prefix="shop/north")),
+        (f"mqtt://me:{PASSWORD}@host", BrokerAddress("host", 1883, user="me", password=PASSWORD)),
+        ("mqtt://me:p%40ss@host", BrokerAddress("host", 1883, user="me", password="p@ss")),
+    ],
+)
+def test_urls(url, expected):
+    assert BrokerAddress.parse(url) == expected
+    assert "ss" not in repr(expected).removeprefix("BrokerAddress")
+
+
+@pytest.mark.parametrize("url", ["http://me:hush@host", "mqtt://me:hush@", "mqtt://me:hush@host:99999", "mqtt://h/#"])
+def test_a_bad_url_is_not_repeated(url):
+    with pytest.raises(InputError, match="mqtt://") as error:
+        BrokerAddress.parse(url)
+    assert "hush" not in str(error.value)
+
+
+def test_events_and_state_outlive_a_restart_of_the_broker(server, camera, mosquitto, announce):
+    broker = announce(mosquitto.url)
+    state = "edgefsl/till/camera/0/state"
+    with Listener(mosquitto.port) as heard:
+        eventually(lambda: heard.last("edgefsl/till/availability") == "online")
+        server.enroll(NAME, picture(1))
+        eventually(lambda: heard.last(state) == {"source": "desk", "label": NAME, "labels": [NAME], "count": 1})
+        [event] = eventually(lambda: heard.all("edgefsl/till/events"))
+        assert (event["event"], event["label"]) == ("appeared", NAME)
+        assert all(re.fullmatch(r"[\w/]+", topic, re.ASCII) for topic, _ in heard.messages)
+    mosquitto.stop()
+    eventually(lambda: not server.get("status")["mqtt"]["connected"])
+    broker._client.loop_stop()  # keeps it away until the listener is there to hear what was queued
+    server.enroll("cup", picture(2))
+    camera.image = picture(2)
+    eventually(lambda: server.present() == ["cup"])
+    mosquitto.start()
+    with Listener(mosquitto.port) as heard:
+        broker.__enter__()
+        eventually(lambda: len(heard.all("edgefsl/till/events")) >= 2)
+        events = [(each["event"], each["label"]) for each in heard.all("edgefsl/till/events")]
+        assert events[-2:] == [("left", NAME), ("appeared", "cup")]
+    mosquitto.stop()
+    mosquitto.start()
+    eventually(lambda: not broker.is_connected)
+    eventually(lambda: broker.is_connected)
+    with Listener(mosquitto.port) as heard:
+        eventually(lambda: heard.last("edgefsl/till/availability") == "online")
+        assert heard.last(state)["label"] == "cup"
+        assert heard.last("homeassistant/sensor/edgefsl_till/label_0/config")
+        camera.image = None
+        eventually(lambda: heard.last("edgefsl/till/camera/0/availability") == "offline")
+        assert heard.last(state)["label"] is None
+
+
+def test_home_assistant_is_told_what_each_topic_means(server, mosquitto, announce):
+    server.enroll(NAME, picture(1))
+    eventually(server.present)
+    announce(mosquitto.url)
+    with Listener(mosquitto.port) as heard:
+        eventually(lambda: heard.last("edgefsl/till/availability") == "online")
+        configs = {topic: heard.last(topic) for topic, _ in heard.messages if topic.startswith("homeassistant/")}
+        assert len({config["unique_id"] for config in configs.values()}) == len(configs) == 4
+        shown = {}
+        for config in configs.values():
+            assert {heard.last(each["topic"]) for each in config["availability"]} == {"online"}
+            if template := config.get("value_template"):
+                shown[config["name"]] = jinja2.Template(template).render(value_json=heard.last(config["state_topic"]))
+        assert shown == {"Object": NAME, "Count": "1"}
+        heard.client.publish("homeassistant/status", "online")
+        eventually(lambda: all(len(heard.all(topic)) == 2 for topic in configs))
+
+
+@pytest.mark.skipif(not shutil.which("mosquitto_passwd"), reason="mosquitto_passwd is not installed")
+def test_a_password_works_and_is_never_shown(server, mosquitto, announce, tmp_path, caplog):
+    subprocess.run(["mosquitto_passwd", "-c", "-b", tmp_path / "users", "me", PASSWORD], check=True)
+    mosquitto.stop()
+    mosquitto.settings = f"password_file {tmp_path / 'users'}"
+    mosquitto.start()
+    accepted = announce(f"mqtt://me:{PASSWORD}@127.0.0.1:{mosquitto.port}")
+    eventually(lambda: accepted.is_connected)
+    announce(f"mqtt://me:{PASSWORD}2@127.0.0.1:{mosquitto.port}")
+    eventually(lambda: "refused the user name or password" in caplog.text)
+    with Listener(mosquitto.port, ("me", PASSWORD)) as heard:
+        assert "w%rd" not in caplog.text + server.http.get("api/status").text + str(heard.messages)

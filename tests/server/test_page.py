@@ -1,0 +1,148 @@
+import shutil
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.server.rig import HARD_NAMES, FakeCamera, eventually, picture, png
+
+ARGUMENTS = [
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"),
+    *("--disable-gpu", "--no-first-run", "--no-proxy-server"),
+    *("--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"),
+    "--host-resolver-rules=MAP till.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if program is None:
+        pytest.skip("Chromium is not installed")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=ARGUMENTS)
+
+
+@pytest.fixture
+def visit(browser, serve):
+    """Opens a page. By the end of the test it must have had no error, and asked nobody else for anything."""
+    pages, faults = [], []
+
+    def open_page(url, **options):
+        page = browser.new_page(**{"viewport": {"width": 900, "height": 700}, **options})
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.on("request", lambda asked: asked.url.startswith(url.partition("#")[0]) or faults.append(asked.url))
+        page.goto(url)
+        pages.append(page)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert faults == []
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def test_holding_the_button_teaches_and_the_gallery_can_be_edited(visit, server, camera):
+    page = visit(server.url)
+    expect(page.locator("#label")).to_have_text("Unknown")
+    expect(page.locator("#rate")).to_contain_text("fps on cpu")
+    page.fill("#name", "<b>x</b>")
+    page.click("#hold", delay=700)
+    expect(page.locator("#report")).to_contain_text("Enrolled <b>x</b>")
+    expect(page.locator("#report img")).to_have_js_property("naturalWidth", 320)
+    expect(page.locator("#label")).to_have_text("<b>x</b>")
+    expect(page.locator("#candidates li")).to_have_text("<b>x</b>1.00")
+    expect(page.locator("#events")).to_contain_text("<b>x</b>appeared")
+    expect(page.locator("#warnings")).to_contain_text("<b>x</b> has only 1 view")
+
+    files = [{"name": f"{seed}.png", "mimeType": "image/png", "buffer": png(picture(seed))[1]} for seed in (2, 3)]
+    page.set_input_files("#photos", files)
+    expect(page.locator(".object")).to_contain_text("3 views")
+    page.click(".object")
+    button(page, "Remove this view").first.click()
+    expect(page.locator("#sheet .view")).to_have_count(2)
+    page.get_by_label("New name").fill("苹果")
+    button(page, "Rename").click()
+    page.locator(".object", has_text="苹果").click()
+    button(page, "Forget").click()
+    expect(page.locator(".object")).to_have_count(0)
+    button(page, "Undo forget 苹果").click()
+    expect(page.locator(".object")).to_have_text("苹果2 views")
+
+    camera.image = None
+    expect(page.locator("#curtain")).to_contain_text("desk is unplugged")
+    expect(page.locator("#label")).to_have_text("No picture")
+    expect(page.locator("#hold")).to_be_disabled()
+
+
+def test_on_a_phone_a_box_a_sighting_and_a_correction_each_teach(visit, serve, camera):
+    server = serve(camera, FakeCamera(np.hstack([picture(2), picture(3)]), "shelf"), token="t0ken")
+    names = [*HARD_NAMES, "long" * 50]
+    server.station.recognizer.enroll_many({name: picture(seed) for seed, name in enumerate(names, 20)})
+    page = visit(f"{server.url}#token=t0ken", **PHONE)
+    expect(page.locator(".object b")).to_have_text(sorted(names))
+    assert page.url == server.url
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    for part in ("#stage", "#hold"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
+
+    page.fill("#name", "mug")
+    page.locator(".sighting", has=page.get_by_alt_text("Something seen by desk")).get_by_text("It's mug").tap()
+    expect(page.locator("#label")).to_have_text("mug")
+    button(page, "Wrong?").tap()
+    page.get_by_label("Its right name").fill("cup")
+    button(page, "Teach").tap()
+    expect(page.locator("#report")).to_contain_text("Enrolled cup")
+
+    page.locator(".tile").last.tap()
+    expect(page.locator("#video")).to_have_js_property("width", 640)
+    page.locator("#picture").scroll_into_view_if_needed()
+    area = page.locator("#picture").bounding_box()
+    page.mouse.move(area["x"] + area["width"] / 2, area["y"] + 0.2)
+    page.mouse.down()
+    page.mouse.move(area["x"] + area["width"] + 5, area["y"] + area["height"] + 5, steps=2)
+    page.mouse.up()
+    page.fill("#name", "right half")
+    button(page, "Teach this box").tap()
+    expect(page.locator("#report")).to_contain_text("Enrolled right half")
+    assert server.predict(picture(3))[0]["label"] == "right half"
+
+
+def test_dropped_photos_are_taught_after_signing_in(visit, serve):
+    server = serve(token="t0ken", names=["till.test"])
+    page = visit(server.url.replace("127.0.0.1", "till.test"))
+    for token, part, text in (("wrong", "#sign-in", "not the token"), ("t0ken", "#curtain", "only to a secure page")):
+        page.fill("#token", token)
+        button(page, "Sign in").click()
+        expect(page.locator(part)).to_contain_text(text)
+    drop = """bytes => {
+        const dataTransfer = new DataTransfer();
+        dataTransfer.items.add(new File([new Uint8Array(bytes)], "mug.png"));
+        dataTransfer.items.add(new File(["junk"], "notes.txt"));
+        document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+    }"""
+    page.evaluate(drop, list(png(picture(2)[::4, ::4])[1]))
+    page.get_by_label("Its name").fill("mug")
+    page.keyboard.press("Enter")
+    expect(page.locator("#report")).to_contain_text("Skipped: Cannot read notes.txt")
+    assert server.names() == ["mug"]
+    page.click("#api-link")
+    expect(page.locator("#routes")).to_contain_text("/api/predict")
+
+
+def test_with_no_source_the_browser_lends_its_camera(visit, serve):
+    server = serve()
+    page = visit(server.url)
+    button(page, "Use this device's camera").click()
+    expect(page.locator("#label")).to_have_text("Unknown")
+    page.fill("#name", "pattern")
+    page.click("#hold", delay=500)
+    expect(page.locator("#candidates")).to_contain_text("pattern")
+    assert eventually(server.names) == ["pattern"]

@@ -1,0 +1,190 @@
+import json
+import random
+from contextlib import ExitStack, contextmanager
+
+import cv2
+import numpy as np
+import pytest
+
+from edgefsl import Gallery, InputError, Recognizer
+from edgefsl_runtime.enrollment.views import View, digest_of
+from edgefsl_runtime.gallery import history
+from edgefsl_runtime.gallery.transfer import read_views
+from edgefsl_runtime.server.broker import Broker, BrokerAddress
+from edgefsl_runtime.server.sharing import exchange
+from edgefsl_runtime.server.sharing.ledger import Entry, merge, read_ledger
+from edgefsl_runtime.server.sharing.messages import parse_ledger, write_ledger
+from tests.server.rig import EXACT, Listener, eventually, picture
+from tests.tiny import make_tiny_model
+
+ROOT = "edgefsl/galleries/shop"
+
+
+@pytest.fixture(autouse=True)
+def _brisk(monkeypatch):
+    monkeypatch.setattr(exchange, "_TICK", 0.02)
+    monkeypatch.setattr(exchange, "PATIENCE", 0.5)
+
+
+@pytest.fixture
+def device(tiny_model):
+    with ExitStack() as opened:
+        yield lambda model=tiny_model, path=None: opened.enter_context(Recognizer(model, path, "cpu", **EXACT))
+
+
+@contextmanager
+def online(recognizer, mosquitto, name):
+    broker = Broker(BrokerAddress.parse(mosquitto.url), name)
+    sharing = exchange.Exchange(recognizer, broker, "shop")
+    with broker, sharing:
+        eventually(lambda: sharing.to_dict()["in_step"])
+        yield sharing
+
+
+def contents(recognizer):
+    gallery = recognizer.gallery
+    with gallery.database.reading():
+        return {member: gallery.digests(member) for member in gallery.counts()}
+
+
+def hand_over(giver, taker):
+    ledger, _ = parse_ledger(write_ledger(read_ledger(giver.gallery), []))
+    views = {view.digest: View(view.jpeg, view.vectors) for _, view in read_views(giver.gallery)}
+    merge(taker.gallery, taker.identity, ledger, views)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_edits_exchanged_in_any_order_end_alike(device, seed):
+    rng, devices, pictures = random.Random(seed), [device() for _ in range(3)], [picture(n)[::4, ::4] for n in range(6)]
+    for _ in range(60):
+        one, other = rng.sample(devices, 2)
+        first, second = rng.sample("abc", 2)
+        step, arguments = rng.choice(
+            [
+                (one.enroll, (first, rng.choice(pictures))),
+                (one.enroll_negative, (rng.choice([first, None]), rng.choice(pictures))),
+                (one.forget, (first,)),
+                (one.rename, (first, second)),
+                (one.undo, ()),
+                *[(hand_over, (one, other))] * 2,
+            ]
+        )
+        try:
+            step(*arguments)
+        except InputError:  # there was no such object, or nothing to undo
+            assert step != hand_over
+    for giver, taker in ((0, 1), (1, 2), (2, 0), (0, 1)):
+        hand_over(devices[giver], devices[taker])
+    assert contents(devices[0]) == contents(devices[1]) == contents(devices[2])
+    revision = devices[2].gallery.database.revision()
+    hand_over(devices[1], devices[2])
+    assert devices[2].gallery.database.revision() == revision
+
+
+def test_no_number_of_messages_pushes_a_forgotten_object_out_of_undo(device, monkeypatch):
+    monkeypatch.setattr(history, "UNDO_DEPTH", 2)
+    here, there = device(), device()
+    here.enroll("mug", picture(1))
+    before = contents(here)
+    merge(here.gallery, here.identity, {key: Entry(2) for key in read_ledger(here.gallery)}, {})
+    for seed in range(2, 7):
+        there.enroll(f"thing {seed}", picture(seed))
+        hand_over(there, here)
+    assert "mug" not in here.labels
+    assert [here.undo() for _ in range(6)][-1] == "another device's change to mug"
+    assert contents(here) == before
+
+
+def test_every_edit_reaches_a_device_with_another_model(device, mosquitto, tmp_path):
+    till, robot = device(path=tmp_path / "till.db"), device(make_tiny_model(tmp_path / "other", seed=1, dimension=32))
+    robot.enroll("bolt", picture(9))
+    with online(till, mosquitto, "till"), online(robot, mosquitto, "robot"):
+        eventually(lambda: till.labels == ["bolt"])
+        till.enroll("M6/20 #2+", [picture(1)] * 2)
+        eventually(lambda: robot.predict(picture(1)).label == "M6/20 #2+")
+        with Gallery(tmp_path / "till.db") as from_a_terminal:
+            from_a_terminal.rename("M6/20 #2+", "苹果")
+        eventually(lambda: robot.labels == ["bolt", "苹果"])
+        robot.forget("苹果")
+        eventually(lambda: till.labels == ["bolt"])
+        assert till.undo() == "another device's change to 苹果"
+        eventually(lambda: robot.labels == ["bolt", "苹果"])
+        till.enroll_negative(None, picture(3))
+        eventually(lambda: contents(till) == contents(robot))
+
+
+def test_a_device_that_was_away_catches_up_though_the_teacher_has_gone(device, mosquitto, monkeypatch):
+    monkeypatch.setattr(exchange, "_ASKED_AT_ONCE", 3)
+    till, robot = device(), device()
+    till.enroll_many({"old": picture(1), "kept": picture(2)})
+    hand_over(till, robot)
+    till.forget("old")
+    robot.enroll("own", picture(3))
+    with online(till, mosquitto, "till"):
+        mosquitto.stop()  # it comes back with nothing retained
+        till.enroll("new", [picture(seed) for seed in range(10, 18)])
+        mosquitto.start()
+        with Listener(mosquitto.port) as heard:
+            eventually(lambda: "new" in str(heard.last(f"{ROOT}/ledgers/till")))
+    with online(robot, mosquitto, "robot"):
+        assert robot.labels == ["kept", "new", "own"]
+    with online(till, mosquitto, "till"):
+        assert contents(till) == contents(robot)
+
+
+def test_repeated_and_malformed_messages_change_nothing(device, mosquitto, caplog):
+    till = device()
+    till.enroll("old", picture(1))
+    stale = write_ledger(read_ledger(till.gallery), [])
+    till.rename("old", "mug")
+    before, [key] = contents(till), [key for key, entry in read_ledger(till.gallery).items() if entry.pairing]
+    junk, large = b"not a picture", cv2.imencode(".jpg", np.zeros((600, 600, 3), np.uint8))[1].tobytes()
+
+    def ledger(**fields):
+        return json.dumps({"format": 1, "present": [], "gone": {}, "wanted": [], **fields})
+
+    malformed = [
+        b"\xff\xfe",
+        "[]",
+        ledger(format=2, gone={key: 2}),
+        ledger(gone={key: 3}),
+        ledger(gone={key: 2**70}),
+        *(ledger(present=[[name, False, "0" * 32, 1]], gone={key: 2}) for name in ("", "a\nb", "x" * 10**6)),
+    ]
+    messages = {f"ledgers/bad{number}": payload for number, payload in enumerate(malformed)}
+    pictures = {digest_of(junk): junk, digest_of(large): large, "1" * 32: till.gallery.pictures("mug")[0]}
+    messages |= {f"pictures/{digest}": payload for digest, payload in pictures.items()}
+    messages["ledgers/odd"] = ledger(present=[["odd", False, digest, 1] for digest in pictures])
+    with Listener(mosquitto.port) as other, online(till, mosquitto, "till") as sharing:
+        for topic, payload in (("ledgers/stale", stale), ("ledgers/stale", stale), *messages.items()):
+            other.client.publish(f"{ROOT}/{topic}", payload, qos=1, retain=True)
+        eventually(lambda: caplog.text.count("Ignored the message") >= len(malformed) + len(pictures))
+        eventually(lambda: sharing.to_dict()["behind"] == 3)
+        assert (contents(till), till.gallery.last_change()) == (before, "rename old to mug")
+        till.enroll("cup", picture(2))
+        eventually(lambda: "cup" in str(other.last(f"{ROOT}/ledgers/till")))
+
+
+def test_a_picture_that_the_broker_lacks_is_asked_of_the_others(device, mosquitto):
+    till, robot = device(), device()
+    till.enroll("mug", picture(1))
+    [[digest]] = contents(till).values()
+    with online(till, mosquitto, "till"), Listener(mosquitto.port) as other:
+        other.client.publish(f"{ROOT}/pictures/{digest}", b"", qos=1, retain=True).wait_for_publish()
+        with online(robot, mosquitto, "robot"):
+            assert robot.labels == ["mug"]
+
+
+def test_a_purge_leaves_nothing_in_the_file_or_on_the_broker(device, mosquitto, tmp_path):
+    till, robot = device(path=tmp_path / "till.db"), device()
+    with online(till, mosquitto, "till"), online(robot, mosquitto, "robot"):
+        robot.enroll("confidential", picture(1))
+        eventually(lambda: till.labels)
+        [jpeg] = till.gallery.pictures("confidential")
+        till.forget("confidential", purge=True)
+        eventually(lambda: not robot.labels)
+    with Listener(mosquitto.port) as heard:
+        left = b"".join(topic.encode() + payload for topic, payload in heard.messages) + till.gallery.path.read_bytes()
+    assert not any(trace in left for trace in (b"confidential", jpeg[-200:], digest_of(jpeg).encode()))
+    robot.undo()
+    assert robot.labels == ["confidential"]
