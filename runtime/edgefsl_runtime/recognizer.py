@@ -79,7 +79,6 @@ class Recognizer:
             self.gallery = resources.enter_context(Gallery(gallery))
             self.model, identity = choose_model(model, self.gallery.model())
             self.gallery.require_model(identity)
-            self.identity = identity
             rule = Rule.choose(
                 self.model,
                 weights=weights,
@@ -92,7 +91,7 @@ class Recognizer:
             self.backend = resources.enter_context(open_backend(self.model, device, top=top))
             self._follower = resources.enter_context(closing(Follower(self.gallery, self.model, identity, rule)))
             self._scorer = Scorer(self.backend, top=top)
-            self._teacher = Teacher(self.gallery, self.backend, identity, self._follower)
+            self.teacher = Teacher(self.gallery, self.backend, identity, self._follower)
             self._resources: ExitStack | None = resources.pop_all()
 
     def __enter__(self) -> "Recognizer":
@@ -191,7 +190,7 @@ class Recognizer:
     def import_gallery(self, path: str | os.PathLike[str], *, progress: Progress = iter) -> list[EnrollReport]:
         """Merge in the objects of an exported file, whichever model it was made with."""
         self._require_open()
-        return self._teacher.merge(Path(path), progress=progress)
+        return self.teacher.merge(Path(path), progress=progress)
 
     def check(self, *, sheet: str | os.PathLike[str] | None = None) -> GalleryCheck:
         """Estimate each object's accuracy from its own views, and say what to mend. `sheet` saves a picture of them."""
@@ -281,7 +280,7 @@ class Recognizer:
         progress: Progress = iter,
     ) -> list[EnrollReport]:
         self._require_open()
-        return self._teacher.teach(lessons, regions, seconds=seconds, progress=progress)
+        return self.teacher.teach(lessons, regions, seconds=seconds, progress=progress)
 
     def _prepare(self, image: ImageLike, regions: Regions) -> Crops:
         size = self._scorer.size

@@ -50,7 +50,7 @@ def contents(recognizer):
 def hand_over(giver, taker):
     ledger, _ = parse_ledger(write_ledger(read_ledger(giver.gallery), []))
     views = {view.digest: View(view.jpeg, view.vectors) for _, view in read_views(giver.gallery)}
-    merge(taker.gallery, taker.identity, ledger, views)
+    merge(taker.gallery, taker.teacher.identity, ledger, views)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -86,7 +86,7 @@ def test_no_number_of_messages_pushes_a_forgotten_object_out_of_undo(device, mon
     here, there = device(), device()
     here.enroll("mug", picture(1))
     before = contents(here)
-    merge(here.gallery, here.identity, {key: Entry(2) for key in read_ledger(here.gallery)}, {})
+    merge(here.gallery, here.teacher.identity, {key: Entry(2) for key in read_ledger(here.gallery)}, {})
     for seed in range(2, 7):
         there.enroll(f"thing {seed}", picture(seed))
         hand_over(there, here)

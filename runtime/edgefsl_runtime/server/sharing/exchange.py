@@ -142,7 +142,7 @@ class Exchange:
         # Waiting for pictures that are on their way keeps an enrolment in one piece, for the frames and for undo.
         ready = {key: each for key, each in news.items() if not each.pairing or each.pairing.digest not in lacking}
         if ready and (lacking <= self._wanted or len(self._staged) >= _MOST_STAGED):
-            merge(self._gallery, self._recognizer.identity, ready, self._staged)
+            merge(self._gallery, self._recognizer.teacher.identity, ready, self._staged)
             self._staged = {}
             self._look()
         self._behind = len(newer(self._heard, self._own))
