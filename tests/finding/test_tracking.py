@@ -1,6 +1,7 @@
 from benchmarks.tables import overlap
 from edgefsl_runtime.finding.tracking import PATIENCE
 from edgefsl_runtime.live.regions import Regions
+from edgefsl_runtime.live.stillness import Answer, cells_of
 from tests.finding.scenery import laid
 from tests.pictures import save_clip
 
@@ -15,6 +16,17 @@ def follow(scenes, roi=None):
 def test_still_objects_keep_their_boxes_and_numbers():
     frames = follow([[CAN, GEAR]] * 20)
     assert all(crops.tracks == [1, 2] and crops.boxes == frames[0].boxes for crops in frames)
+
+
+def test_still_objects_spare_the_network_until_one_is_swapped():
+    regions = Regions.of(None, find=True).following()
+    frames = [laid("wood", CAN, GEAR, seed=seed)[0] for seed in range(5)]
+    first, *same, recoloured = (
+        regions.prepare(each, (640, 400), 96) for each in [*frames, frames[0][..., ::-1].copy()]
+    )
+    answer = Answer(first.boxes, cells_of(first), 0)
+    assert all(answer.covers(crops.boxes, cells_of(crops), 0) for crops in same)
+    assert not answer.covers(recoloured.boxes, cells_of(recoloured), 0)
 
 
 def test_a_removed_object_leaves_no_ghost_and_its_number_lapses():

@@ -1,5 +1,7 @@
 """A found object as the network sees it: alone on grey, whatever it lay on."""
 
+from collections.abc import MutableMapping
+
 import cv2
 import numpy as np
 
@@ -15,9 +17,16 @@ _MATTE_SIDE = 48
 _RIM = 5  # matte pixels inside the outline that may turn out to be surface or shadow
 _UNLIKE = 50.0  # levels from the surface's colour at which a pixel is the object's in any case
 
+Mattes = MutableMapping[Found, np.ndarray]
 
-def cut_out(image: np.ndarray, found: Found, size: int, *, squash: bool = True) -> np.ndarray:
-    """uint8 (size, size, 3) BGR from the whole frame. Without `squash`, `size` is the longer side."""
+
+def cut_out(
+    image: np.ndarray, found: Found, size: int, *, squash: bool = True, mattes: Mattes | None = None
+) -> np.ndarray:
+    """uint8 (size, size, 3) BGR from the whole frame. Without `squash`, `size` is the longer side.
+
+    `mattes` remembers where the surface was cut away, so that noise does not change a still object's picture.
+    """
     x1, y1, x2, y2 = _window(found.box)
     window_wh = x2 - x1, y2 - y1
     pixels = image[max(y1, 0) : y2, max(x1, 0) : x2]
@@ -26,8 +35,10 @@ def cut_out(image: np.ndarray, found: Found, size: int, *, squash: bool = True) 
         pixels = cv2.copyMakeBorder(pixels, top, bottom, left, right, cv2.BORDER_REPLICATE)
     width, height = (size if squash else max(1, size * side // max(window_wh)) for side in window_wh)
     pixels = resize_to(pixels, width, height)
-    cover = _matte(resize(pixels, _MATTE_SIDE), (found.outline - (x1, y1)) / window_wh)
-    cover = cv2.cvtColor(cv2.resize(cover, (width, height)), cv2.COLOR_GRAY2BGR)
+    mattes = {} if mattes is None else mattes
+    if found not in mattes:
+        mattes[found] = _matte(resize(pixels, _MATTE_SIDE), (found.outline - (x1, y1)) / window_wh)
+    cover = cv2.cvtColor(cv2.resize(mattes[found], (width, height)), cv2.COLOR_GRAY2BGR)
     return cv2.addWeighted(cv2.multiply(pixels, cover, scale=1 / 255), 1, cover, -_GREY / 255, _GREY)
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from edgefsl_runtime.errors import InputError
-from edgefsl_runtime.finding.cutout import cut_out
+from edgefsl_runtime.finding.cutout import Mattes, cut_out
 from edgefsl_runtime.finding.locating import Found, locate
 from edgefsl_runtime.finding.tracking import Tracker
 from edgefsl_runtime.model.preprocess import resize
@@ -33,6 +34,7 @@ class Regions:
     boxes: tuple[Box, ...] | None = None
     find: bool = False
     tracker: Tracker | None = field(default=None, compare=False)
+    mattes: Mattes | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, roi: BoxesLike | None, *, find: bool = False) -> "Regions":
@@ -57,7 +59,7 @@ class Regions:
 
     def following(self) -> "Regions":
         """The regions for one source's consecutive frames, in which found objects are tracked."""
-        return replace(self, tracker=Tracker()) if self.find else self
+        return replace(self, tracker=Tracker(), mattes=WeakKeyDictionary()) if self.find else self
 
     def decode_side(self, size: int) -> int | None:
         """The side down to which a JPEG may be decoded. A box may be small, so with boxes all pixels are needed."""
@@ -87,7 +89,7 @@ class Regions:
     def prepare(self, image: np.ndarray, size_wh: tuple[int, int], size: int) -> Crops:
         if self.find:
             found = self.search(image, size_wh)
-            images = [cut_out(image, each, size) for each in found.values()]
+            images = [cut_out(image, each, size, mattes=self.mattes) for each in found.values()]
             return Crops([each.box for each in found.values()], images, list(found) if self.tracker else None)
         crops = self.crop(image, size_wh)
         return Crops([box for box, _ in crops], [resize(pixels, size) for _, pixels in crops])
