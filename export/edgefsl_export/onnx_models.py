@@ -1,5 +1,6 @@
 """Somebody else's ONNX embedder as a backbone. None of this needs torch."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,9 +12,11 @@ from edgefsl_export.probing import copy_of
 from edgefsl_export.wrapping import rename
 from edgefsl_runtime.backends.onnx_session import cpu_session, first_line
 from edgefsl_runtime.errors import InputError, ModelError
-from edgefsl_runtime.model.graph import IR_VERSION, OPSET, Wiring, constant_node, names_read, set_nodes
+from edgefsl_runtime.model.graph import IR_VERSION, OPSET, Wiring, constant_node, infer_types, names_read, set_nodes
 from edgefsl_runtime.model.half import convert_to_float
 from edgefsl_runtime.vectors import unit
+
+log = logging.getLogger(__name__)
 
 _INPUT = "input"
 
@@ -80,7 +83,7 @@ class OnnxBackbone:
         model = self._at_our_opset(model)
         convert_to_float(model)
         if self._fixed_batch:
-            _free_batch(model.graph, self._input, self._fixed_batch)
+            _free_batch(model, self._input, self._fixed_batch)
         rename(model.graph, "own/{}".format)
         nodes = [helper.make_node("Identity", [_INPUT], ["input/0"])]
 
@@ -110,13 +113,17 @@ class OnnxBackbone:
         try:
             return model if version == OPSET else version_converter.convert_version(model, OPSET)
         except Exception as error:  # assertions from C++, of several types
+            if version > OPSET:  # such as for Gelu, which opset 18 lacks
+                log.warning("%s stays at opset %d. JetPack 6 may not read one above 20.", self._path, version)
+                return model
             raise ModelError(
                 f"Cannot convert {self._path} from opset {version} ({first_line(error)}). Export it at opset {OPSET}."
             ) from None
 
 
-def _free_batch(graph: onnx.GraphProto, images: str, batch: int) -> None:
+def _free_batch(model: onnx.ModelProto, images: str, batch: int) -> None:
     """Undo the two ways in which exporters write a batch size into a graph. The parity check catches any other."""
+    graph, types = model.graph, infer_types(model)
     wiring, nodes, varying = Wiring(graph), [], {images}
     for node in graph.node:
         if not varying.isdisjoint(names_read(node)) and node.op_type != "Shape":
@@ -128,17 +135,20 @@ def _free_batch(graph: onnx.GraphProto, images: str, batch: int) -> None:
                 node.input[1] = wiring.add_weight(f"{node.output[0]}/free", shape)
                 del node.attribute[:]
         elif node.op_type == "Concat" and node.output[0] in varying and node.attribute[0].i:
-            for position, name in enumerate(node.input):  # such as a class token, stored once for each image
-                if name in wiring.weights and wiring.weights[name].dims[0] == batch:
-                    token, prefix = wiring.value(name)[:1], f"{node.output[0]}/{position}"
-                    rest = wiring.add_weight(f"{prefix}/rest", np.array(token.shape[1:], np.int64))
-                    one = wiring.add_weight(f"{prefix}/one", token)
+            ranks = [len(types[name].shape.dim) for name in (*node.input, *node.output) if name in types]
+            for position, name in enumerate(node.input):
+                if name not in varying and any(ranks):  # such as a class token, stored once for each image
+                    prefix = node.input[position] = f"{node.output[0]}/{position}"
+                    zero, one, rest = (
+                        wiring.add_weight(f"{prefix}/{part}", np.array(values, np.int64))
+                        for part, values in (("zero", [0]), ("one", [1]), ("rest", [1] * (max(ranks) - 1)))
+                    )
                     nodes += [
+                        helper.make_node("Slice", [name, zero, one, zero], [f"{prefix}/first"]),
                         helper.make_node("Shape", [images], [f"{prefix}/batch"], end=1),
                         helper.make_node("Concat", [f"{prefix}/batch", rest], [f"{prefix}/shape"], axis=0),
-                        helper.make_node("Expand", [one, f"{prefix}/shape"], [prefix]),
+                        helper.make_node("Expand", [f"{prefix}/first", f"{prefix}/shape"], [prefix]),
                     ]
-                    node.input[position] = prefix
         nodes.append(node)
     set_nodes(graph, nodes)
 

@@ -6,6 +6,7 @@ import io
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import onnx
@@ -49,28 +50,42 @@ class TorchBackbone:
         With `keep_weights`, nothing is folded into the weights, so each is still a tensor of the module's state.
         """
         example = torch.zeros(2, 3, self._size, self._size)  # a batch of one would be fixed into the graph
-        try:
-            with _silence():
-                program = torch.onnx.export(
-                    self._module,
-                    (example,),
-                    dynamic_shapes=({0: torch.export.Dim(BATCH)},),
-                    opset_version=OPSET,
-                    dynamo=True,
-                    optimize=False,
-                    verbose=False,
-                )
-                assert program is not None
-                graph, state = program.model.graph, self._module.state_dict()
-                # The optimiser leaves a graph's inputs alone.
-                kept = [value for name, value in graph.initializers.items() if keep_weights and name in state]
-                graph.inputs.extend(kept)
-                onnxscript.optimizer.optimize(program.model)
-                for value in kept:
-                    graph.inputs.remove(value)
-        except Exception as error:  # tracing runs the user's code, which may raise anything
-            raise ModelError(f"PyTorch cannot export this module: {first_line(_root(error))}.") from error
+        with _silence():
+            try:
+                return self._capture(example, keep_weights)
+            except Exception as error:  # tracing runs the user's code, which may raise anything
+                failure = ModelError(f"PyTorch cannot export this module: {first_line(_root(error))}.")
+                if not keep_weights:
+                    with contextlib.suppress(Exception):
+                        return self._record(example)
+                raise failure from error
+
+    def _capture(self, example: torch.Tensor, keep_weights: bool) -> onnx.ModelProto:
+        program = torch.onnx.export(
+            self._module,
+            (example,),
+            dynamic_shapes=({0: torch.export.Dim(BATCH)},),
+            opset_version=OPSET,
+            dynamo=True,
+            optimize=False,
+            verbose=False,
+        )
+        assert program is not None
+        graph, state = program.model.graph, self._module.state_dict()
+        # The optimiser leaves a graph's inputs alone.
+        kept = [value for name, value in graph.initializers.items() if keep_weights and name in state]
+        graph.inputs.extend(kept)
+        onnxscript.optimizer.optimize(program.model)
+        for value in kept:
+            graph.inputs.remove(value)
         return program.model_proto
+
+    def _record(self, example: torch.Tensor) -> onnx.ModelProto:
+        """PyTorch's older exporter, which takes TorchScript and follows whichever branch the example takes."""
+        file: Any = io.BytesIO()
+        axes: Any = {"input_names": ["input"], "dynamic_axes": {"input": {0: BATCH}}}
+        torch.onnx.export(self._module, (example,), file, opset_version=OPSET, dynamo=False, **axes)
+        return onnx.load_model_from_string(file.getvalue())
 
 
 def _root(error: BaseException) -> Exception:

@@ -1,6 +1,7 @@
 """Putting the runtime's input and output around a backbone's graph."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import onnx
@@ -20,7 +21,8 @@ from edgefsl_runtime.model.graph import (
 
 def rename(graph: onnx.GraphProto, new_name: Callable[[str], str]) -> None:
     """Rename every tensor, in the bodies of an If or Loop too, which `onnx.compose` leaves broken."""
-    for value in (*graph.input, *graph.output, *graph.initializer, *graph.value_info):
+    named: list[Any] = [*graph.input, *graph.output, *graph.initializer, *graph.value_info]
+    for value in named:
         value.name = new_name(value.name)
     for node in graph.node:
         for names in (node.input, node.output):

@@ -25,6 +25,15 @@ def test_only_growth_and_new_batch_buckets_record_again(backend, monkeypatch):
     assert recorded == [1, 8, 1, 32]
 
 
+def test_a_gallery_that_keeps_growing_leaves_few_cuda_sessions(model, host_cuda):
+    with open_backend(model, "cuda") as backend:
+        for classes in (10, 100, 200, 400, 800, 10):
+            head = random_head(48, classes)
+            best = backend.rank([scene(0, 32)], head).classes[0, 0]
+            assert best == head.score(backend.embed([scene(0, 32)])).argmax()
+        assert len(backend._residents) == 3
+
+
 def test_the_self_test_catches_a_head_that_is_not_swapped(backend, monkeypatch):
     overwrite, first = backend._overwrite, {}
     monkeypatch.setattr(

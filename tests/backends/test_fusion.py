@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 
 from edgefsl_export.probing import cosines, embed_with
-from edgefsl_runtime.backends.fusion import fuse_transformer
+from edgefsl_runtime.backends.fusion import fuse_transformer, spell_out_broadcasts
 from edgefsl_runtime.backends.select import open_backend
+from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.graph import Wiring
 from edgefsl_runtime.model.half import convert_to_half
 from edgefsl_runtime.model.reference import reference_images
+from tests.export.graphs import export_graph
 
 IMAGES = list(reference_images(32))
 
@@ -40,3 +42,11 @@ def test_a_transformer_runs_on_every_backend(vit_model, device, caplog):
     with open_backend(vit_model, device) as backend:
         assert backend.check() > 0.999
     assert "first choice failed" not in caplog.text
+
+
+def test_a_constant_on_the_left_of_a_product_is_repeated(tmp_path):
+    body = "mixed = MatMul (left, maps) y = Flatten (mixed)"
+    model = Model.load(export_graph(tmp_path, body, left=np.float32([[1, 2, 3, 4]])).folder)
+    spell_out_broadcasts(graph := model.read_graph())
+    assert "Expand" in [node.op_type for node in graph.graph.node]
+    assert cosines(embed_with(graph, IMAGES), model.reference).min() > 0.999999

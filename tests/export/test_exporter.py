@@ -99,6 +99,16 @@ def test_a_failed_check_leaves_no_folder_and_spares_the_old_one(cnn_report, tmp_
     assert (old / "model.onnx").read_bytes() == (cnn_report.folder / "model.onnx").read_bytes()
 
 
+class Quirky(nn.Module):
+    def forward(self, x):
+        x = x / 255 if x.max() > 100 else x
+        return nn.functional.adaptive_avg_pool2d(x, 1).squeeze()
+
+
+def test_a_module_that_branches_on_its_input_and_squeezes_its_output(tmp_path):
+    assert export_model(Quirky(), tmp_path / "out", size=32, mean=MEAN, std=STD).lowest_cosine > 0.99999
+
+
 class Applying(nn.Module):
     def __init__(self, function):
         super().__init__()

@@ -72,6 +72,12 @@ def test_what_is_missing_is_asked_for(edgefsl, tmp_path, signature, options, mes
     assert message in edgefsl("export", path, "--out", tmp_path / "out", *options, status=1).err
 
 
+def test_an_operator_from_a_later_opset_is_kept_with_a_warning(tmp_path, caplog):
+    path = save_graph(tmp_path / "own.onnx", NCHW, CONV.format("x") + "g = Gelu (maps) y = Flatten (g)", opset=20, ir=9)
+    assert export_onnx(path, tmp_path / "out", mean=MEAN, std=STD, precision="fp16").lowest_cosine > 0.9999
+    assert "stays at opset 20" in caplog.text
+
+
 def test_a_damaged_file_is_named(tmp_path):
     (path := tmp_path / "own.onnx").write_bytes(b"not a model")
     with pytest.raises(ModelError, match=r"Cannot load .*own.onnx"):

@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import io
-import itertools
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from edgefsl_runtime.backends.fixed_shapes import FixedShapeBackend, Outcome, Step
-from edgefsl_runtime.backends.fusion import fuse_transformer
+from edgefsl_runtime.backends.fusion import fuse_transformer, spell_out_broadcasts
 from edgefsl_runtime.backends.onnx_session import import_onnxruntime, session_options
 from edgefsl_runtime.backends.scoring_graph import output_widths
 from edgefsl_runtime.errors import DeviceError
@@ -34,16 +33,18 @@ def count_gpus() -> int:
 
 
 class CudaBackend(FixedShapeBackend):
-    """onnxruntime ties a session's CUDA graphs to one thread, so there are sessions for two.
+    """Each CUDA graph has a session to itself.
 
-    The thread that opened the backend runs its own, which spares each frame two hand-overs between threads.
-    A deputy runs for all the others. Each batch size has a session too, in which shapes are constants.
+    A graph goes on reading host buffers that its session has released, so a second capture there could corrupt it.
+    It is also tied to one thread. The thread that opened the backend has its own graphs, which spares each frame
+    two hand-overs between threads, and a deputy runs for all the others.
     """
 
     # The tests change these two, and so run everything else here on a machine with no GPU.
     provider = "CUDAExecutionProvider"
     memory = "cuda"
     remedy = "Install the CUDA libraries with the `cuda` extra (pip install '.[cuda]'), or use --device cpu."
+    most_residents = 3
 
     def __init__(
         self, model: Model, *, top: int, index: int = 0, half: bool = True, graphs: bool = True, fuse: bool = True
@@ -58,8 +59,7 @@ class CudaBackend(FixedShapeBackend):
             "enable_skip_layer_norm_strict_mode": 1,  # older releases would sum its squares in FP16
             "use_tf32": 0,  # scores keep FP32's digits; the backbone is FP16 anyway
         }
-        self._graph_ids = itertools.count(1)
-        self._sessions: dict[tuple[int, threading.Thread], Any] = {}
+        self._unused: dict[int, Any] = {}
         # Copies wait on the calling thread's current GPU, which only the deputy can be trusted to keep at another.
         self._opener = threading.current_thread() if index == 0 else None
         self._deputy = ThreadPoolExecutor(1, thread_name_prefix="edgefsl-gpu")
@@ -72,33 +72,31 @@ class CudaBackend(FixedShapeBackend):
         if self.precision == "int8":
             float_biases(graph)
         elif fuse:
+            spell_out_broadcasts(graph)
             fuse_transformer(graph)
         self._graph = graph.SerializeToString()
         with contextlib.redirect_stdout(io.StringIO()):  # onnxruntime prints its complaints where --json writes
             if self.memory == "cuda" and hasattr(self._onnxruntime, "preload_dlls"):
                 self._onnxruntime.preload_dlls()  # finds the CUDA libraries that pip installed
-            self._session(REFERENCE_COUNT)
+            self._unused[REFERENCE_COUNT] = self._new_session(REFERENCE_COUNT)  # the check will take it
 
-    def _session(self, batch: int) -> Any:
-        key = (batch, threading.current_thread())
-        if key not in self._sessions:
-            options = session_options(threads=1)
-            options.add_free_dimension_override_by_name(BATCH, batch)
-            providers = [(self.provider, self._settings)]
-            session = self._onnxruntime.InferenceSession(self._graph, options, providers=providers, enable_fallback=0)
-            # When the provider's libraries do not load, onnxruntime carries on with the CPU and raises nothing.
-            if session.get_providers()[0] != self.provider:
-                raise DeviceError(f"onnxruntime's CUDA provider does not load. {self.remedy}")
-            session.disable_fallback()
-            self._sessions[key] = session
-        return self._sessions[key]
+    def _new_session(self, batch: int) -> Any:
+        options = session_options(threads=1)
+        options.add_free_dimension_override_by_name(BATCH, batch)  # so the nodes that compute shapes fold away
+        providers = [(self.provider, self._settings)]
+        session = self._onnxruntime.InferenceSession(self._graph, options, providers=providers, enable_fallback=0)
+        # When the provider's libraries do not load, onnxruntime carries on with the CPU and raises nothing.
+        if session.get_providers()[0] != self.provider:
+            raise DeviceError(f"onnxruntime's CUDA provider does not load. {self.remedy}")
+        session.disable_fallback()
+        return session
 
     def _dispatch(self, work: Callable[[], Outcome]) -> Outcome:
         return work() if threading.current_thread() is self._opener else self._deputy.submit(work).result()
 
     def _release(self) -> None:
         self._deputy.shutdown()
-        self._sessions.clear()
+        self._unused.clear()
 
     def _allocate(self, array: np.ndarray) -> Any:
         return self._onnxruntime.OrtValue.ortvalue_from_numpy(array.copy(), self.memory, self._index)
@@ -112,18 +110,17 @@ class CudaBackend(FixedShapeBackend):
         inputs = {IMAGES: self._allocate(staging), **head}
         widths = output_widths(self.model, self.top)
         results = {name: self._allocate(np.zeros((batch, width), np.float32)) for name, width in widths.items()}
-        options = self._onnxruntime.RunOptions()
-        options.add_run_config_entry("gpu_graph_id", str(next(self._graph_ids)))  # the first run captures the graph
-        bindings: dict[Any, Any] = {}
+        sessions: dict[threading.Thread, tuple[Any, Any]] = {}
 
         def step(images: Sequence[np.ndarray], outputs: Sequence[str]) -> list[np.ndarray]:
-            session = self._session(batch)
-            if session not in bindings:
-                bindings[session] = _bind(session, inputs, results)
+            if (thread := threading.current_thread()) not in sessions:
+                session = self._unused.pop(batch, None) or self._new_session(batch)
+                sessions[thread] = session, _bind(session, inputs, results)
+            session, binding = sessions[thread]
             for slot, image in zip(staging, images, strict=False):
                 slot[...] = image
             self._overwrite(inputs[IMAGES], staging)
-            session.run_with_iobinding(bindings[session], options)
+            session.run_with_iobinding(binding)  # the first run captures the graph
             return [results[name].numpy() for name in outputs]
 
         return step

@@ -45,6 +45,8 @@ class FixedShapeBackend(Backend):
     batch_size = LARGEST_BATCH
     remedy: str
     """What to tell the user when the GPU's libraries fail."""
+    most_residents: int | None = None
+    """How many shapes of head are kept, where dropping one frees its memory."""
 
     def __init__(self, model: Model, *, top: int, half: bool, index: int) -> None:
         super().__init__(model, top=top, half=half)
@@ -113,12 +115,15 @@ class FixedShapeBackend(Backend):
         return [output[: len(images)].copy() for output in resident.steps[batch](images, outputs)]
 
     def _make_resident(self, head: Head) -> _Resident:
-        for resident in self._residents.values():
+        for shapes, resident in self._residents.items():
             if resident.head is head:
+                self._residents[shapes] = self._residents.pop(shapes)  # the last used is the last dropped
                 return resident
         inputs = head_inputs(head, self.top, doubling=True)
         shapes = tuple(array.shape for array in inputs.values())
         if shapes not in self._residents:
+            if len(self._residents) == self.most_residents:
+                del self._residents[next(iter(self._residents))]
             self._residents[shapes] = _Resident({name: self._allocate(array) for name, array in inputs.items()}, head)
             return self._residents[shapes]
         resident = self._residents[shapes]

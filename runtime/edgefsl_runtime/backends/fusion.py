@@ -1,7 +1,4 @@
-"""Replacing a vision transformer's many small nodes by onnxruntime's fused CUDA kernels.
-
-onnxruntime's own optimiser recognises none of these three patterns in the form that PyTorch exports them.
-"""
+"""Rewrites that save onnxruntime's CUDA provider work. Its own optimiser makes none of them on PyTorch's exports."""
 
 import math
 
@@ -28,6 +25,28 @@ def fuse_transformer(model: onnx.ModelProto) -> None:
         if node.op_type in fusers:
             fusers[node.op_type](node)
     set_nodes(model.graph, [new for node in model.graph.node for new in rewrite.replaced.get(node.output[0], [node])])
+
+
+def spell_out_broadcasts(model: onnx.ModelProto) -> None:
+    """Repeat a constant matrix that multiplies a batch from the left, in place.
+
+    The provider would otherwise upload three tables of pointers on every run.
+    """
+    wiring, nodes = Wiring(model.graph), []
+    products = {n.output[0] for n in model.graph.node if n.op_type == "MatMul" and n.input[0] in wiring.weights}
+    types = infer_types(model) if products else {}
+    for node in model.graph.node:
+        batched = node.output[0] in products and node.input[1] in types and len(types[node.input[1]].shape.dim) > 2
+        if batched and len(wiring.weights[node.input[0]].dims) == 2:
+            name, ones = f"{node.output[0]}/repeated", wiring.add_weight("edgefsl/ones", np.ones(2, np.int64))
+            nodes += [
+                helper.make_node("Shape", [node.input[1]], [f"{name}/batch"], end=-2),
+                helper.make_node("Concat", [f"{name}/batch", ones], [f"{name}/shape"], axis=0),
+                helper.make_node("Expand", [node.input[0], f"{name}/shape"], [name]),
+            ]
+            node.input[0] = name
+        nodes.append(node)
+    set_nodes(model.graph, nodes)
 
 
 class _Rewrite(Wiring):
