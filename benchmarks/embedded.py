@@ -1,5 +1,6 @@
 """The tasks as cached embeddings, so that the shipped rule can be fitted thousands of times."""
 
+import functools
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -10,11 +11,12 @@ import numpy as np
 from benchmarks.tasks import TASKS, Task
 from edgefsl import Recognizer
 from edgefsl_runtime.enrollment import augment
-from edgefsl_runtime.enrollment.fitting import fit_head
+from edgefsl_runtime.enrollment.fitting import Fit, fit_head
 from edgefsl_runtime.enrollment.head import Head, Ranking
 from edgefsl_runtime.enrollment.rule import Rule
 from edgefsl_runtime.enrollment.taught import Taught
-from edgefsl_runtime.enrollment.views import Shot, embed_shots
+from edgefsl_runtime.enrollment.views import Shot, digest_of, embed_shots
+from edgefsl_runtime.model import preprocess
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.presets import cache_folder
 from edgefsl_runtime.sources.photos import list_photos, read_photo
@@ -30,14 +32,14 @@ class EmbeddedTask:
     truth: np.ndarray
     strangers: np.ndarray
 
-    def fit(self, classes: Iterable[int], shots: int, rule: Rule) -> Head:
-        """A head whose rows are `classes`, in that order."""
-        return fit_head(Taught.of({str(index): self.views[index, :shots] for index in classes}), self.model, rule).head
+    def fit(self, classes: Iterable[int], shots: int, rule: Rule) -> Fit:
+        """A fit whose rows are `classes`, in that order."""
+        return fit_head(Taught.of({str(index): self.views[index, :shots] for index in classes}), self.model, rule)
 
     def top1(self, classes: Sequence[int], shots: int, rule: Rule, *, asked: Sequence[int] | None = None) -> float:
         """Percent right among the queries of the `asked` classes, by default all that are enrolled."""
         shown = np.isin(self.truth, classes if asked is None else asked)
-        best = self.fit(classes, shots, rule).score(self.queries[shown]).argmax(axis=1)
+        best = self.fit(classes, shots, rule).head.score(self.queries[shown]).argmax(axis=1)
         return 100 * float(np.mean(np.array(classes)[best] == self.truth[shown]))
 
 
@@ -47,22 +49,26 @@ def answer(head: Head, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
     return ranking.classes[:, 0], ranking.scores[:, 0], head.accepts(ranking)
 
 
+def cached_array(recipe: bytes, name: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
+    """`compute()`, kept on disk for as long as `recipe` stays the same."""
+    path = cache_folder() / "benchmarks" / hashlib.sha256(recipe).hexdigest()[:16] / f"{name}.npy"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, compute())
+    return np.load(path)
+
+
 def load_tasks(data: Path, model: str) -> list[EmbeddedTask]:
     with Recognizer(model, device="cpu") as recognizer:
         size = recognizer.model.manifest.size
-        recipe = recognizer.model.reference.tobytes() + Path(augment.__file__).read_bytes() + bytes(data.resolve())
-        folder = cache_folder() / "benchmarks" / hashlib.sha256(recipe).hexdigest()[:16]
-
-        def cached(name: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
-            if not (path := folder / f"{name}.npy").exists():
-                folder.mkdir(parents=True, exist_ok=True)
-                np.save(path, compute())
-            return np.load(path)
+        recipe = recognizer.model.reference.tobytes() + bytes(data.resolve())
+        cached = functools.partial(cached_array, recipe + Path(preprocess.__file__).read_bytes())
 
         def embed(task: Task) -> EmbeddedTask:
             shots = (Shot.of(read_photo(photo), size) for photos in task.support.values() for photo in photos)
             views = cached(
-                f"{task.name}-views", lambda: np.stack([v.vectors for v in embed_shots(shots, recognizer.backend)])
+                f"{task.name}-views-{digest_of(Path(augment.__file__).read_bytes())}",
+                lambda: np.stack([v.vectors for v in embed_shots(shots, recognizer.backend)]),
             )
             queries = cached(f"{task.name}-queries", lambda: recognizer.embed(task.queries))
             views = views.reshape(len(task.support), -1, *views.shape[1:])

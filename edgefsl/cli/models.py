@@ -23,8 +23,10 @@ def list_presets(as_json: bool) -> None:
     rows = []
     for name, preset in PRESETS.items():
         manifest, weights = Model.load(PRESET_FOLDER / preset).manifest, Weights.of(preset)
-        about = {"model": preset, "size": manifest.size, "licence": manifest.licence, "weights": weights.repository}
-        rows.append({"name": name, **about, "megabytes": weights.megabytes, "cached": is_cached(preset)})
+        about = {"model": preset, "size": manifest.size, "licence": manifest.licence}
+        rows.append(
+            {"name": name, **about, "megabytes": sum(each.megabytes for each in weights), "cached": is_cached(preset)}
+        )
     if as_json:
         for row in rows:
             print_json(row)

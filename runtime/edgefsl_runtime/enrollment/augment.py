@@ -77,7 +77,18 @@ def _decoys(plain: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     typical = np.median(corners[:, ::2, ::2].reshape(-1, 3), axis=0).astype(np.int16)
     emptiest = corners[np.abs(corners - typical).sum(axis=(1, 2, 3)).argmin()]
     bare = cv2.copyMakeBorder(emptiest, 0, size - side, 0, size - side, cv2.BORDER_REFLECT)
-    other = cv2.resize(cv2.medianBlur(resize(plain, 32), 21), (size, size), interpolation=cv2.INTER_CUBIC)
-    x, y = rng.uniform(0.35, 0.65, 2) * size
-    draw_shape(other, rng, (x, y), size * rng.uniform(0.15, 0.35))
-    return [bare, other]
+    return [bare, _swap_object(plain, rng)]
+
+
+def _swap_object(plain: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The picture with whatever stands out from its surroundings painted over, and a shape of that size put there."""
+    size, small = len(plain), resize(plain, 48)
+    surroundings = cv2.medianBlur(small, 31)
+    contrast = cv2.absdiff(small, surroundings).max(axis=2)
+    standing_out = (contrast > min(25, contrast.max() // 3)).astype(np.uint8)
+    cover = cv2.resize(cv2.dilate(standing_out, np.ones((5, 5))).astype(np.float32), (size, size))
+    other = cv2.blendLinear(cv2.resize(surroundings, (size, size)), plain, cover, 1 - cover)
+    rows, columns = np.nonzero(standing_out) if standing_out.any() else np.indices(standing_out.shape)
+    centre = (float(np.median(columns)) * size / 48, float(np.median(rows)) * size / 48)
+    draw_shape(other, rng, centre, size * float(np.clip(0.8 * standing_out.mean() ** 0.5, 0.04, 0.35)))
+    return other

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgefsl_runtime.enrollment.augment import PLAIN, WITH_COPIES
-from edgefsl_runtime.enrollment.evidence import Probes
+from edgefsl_runtime.enrollment.evidence import Classes, Evidence, Probes
 from edgefsl_runtime.enrollment.head import EVERY_OBJECT, Head, Space
-from edgefsl_runtime.enrollment.metric import MetricSettings, fit_space
+from edgefsl_runtime.enrollment.metric import MetricSettings, fit_space, separate
 from edgefsl_runtime.enrollment.rule import Rule
 from edgefsl_runtime.enrollment.taught import AUGMENTED_MEAN, DECOY_MEANS, PLAIN_MEAN, Summary, Taught
-from edgefsl_runtime.enrollment.unknown import derive_least_lead, derive_thresholds, usable_decoys
+from edgefsl_runtime.enrollment.unknown import derive_thresholds, usable_decoys
 from edgefsl_runtime.model.base_classes import BaseClasses
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.vectors import dot, unit
@@ -25,10 +25,7 @@ class Fit:
     """A head, and the evidence behind it. Enrolled objects come first, in `Taught`'s order, then base classes."""
 
     head: Head
-    means: np.ndarray
-    """float32 (C, R): the class means in the head's space, not at unit length."""
-    probes: Probes
-    own_scores: np.ndarray
+    evidence: Evidence
 
 
 def fit_head(taught: Taught, model: Model, rule: Rule, generate: Callable[[Summary], np.ndarray] | None = None) -> Fit:
@@ -41,9 +38,7 @@ def fit_head(taught: Taught, model: Model, rule: Rule, generate: Callable[[Summa
     kept = np.array([index for index, name in enumerate(base.names) if name not in taken] if base else [], np.int64)
     names = (*own_names, *(base.names[index] for index in kept if base))
     if not names:
-        nothing = np.zeros(0, np.float32)
-        probes = Probes(np.zeros((0, 1), np.float32), np.zeros(0, np.int64), nothing, nothing)
-        return Fit(Head.empty(dimension), probes.vectors, probes, nothing)
+        return Fit(Head.empty(dimension), Evidence.empty())
 
     mean_row = AUGMENTED_MEAN if rule.augment else PLAIN_MEAN
     means = np.vstack([*(each.vectors[mean_row] for each in taught.objects), *([base.means[kept]] if base else [])])
@@ -51,39 +46,36 @@ def fit_head(taught: Taught, model: Model, rule: Rule, generate: Callable[[Summa
     weight = 0.0
     if rule.metric:
         residuals, weight = _residuals(taught, views, means, model.base, rule, rule.metric)
-        space = fit_space(means, residuals, model.background, rule.metric)
+        space = fit_space(means, residuals, round(1 / weight), model.background, rule.metric)
+        project: Callable[[np.ndarray], np.ndarray] = space.project
+        classes = separate(project(means), rule.metric)
     else:
-        space = Space.plain(dimension)
-    project = space.project if rule.metric else np.asarray
-    means = project(means)
-
-    rows = unit(means)
-    if base and not rule.metric:
-        rows[len(own_names) :] = base.weights[kept]
-    if rule.attention:
-        for index, each in enumerate(taught.objects):
+        space, project, rows = Space.plain(dimension), np.asarray, unit(means)
+        if base:
+            rows[len(own_names) :] = base.weights[kept]
+        for index, each in enumerate(taught.objects if rule.attention else ()):
             rows[index] = generate(each) if generate else attend(model, taught.sample[index][:, PLAIN])
+        classes = Classes(means, rows, dot(rows, means) / (dot(means, means) + 1e-20))
 
     probes = _probes(views, weight, base, kept, len(own_names), project)
-    # A learnt or generated weight is not the class mean, and views score that much lower against it.
-    own_scores = probes.own_scores(means) * dot(rows, unit(means))[probes.owners]
+    leading = [
+        [_weak_view(sampled[:, PLAIN]), *each.vectors[DECOY_MEANS]]
+        for each, sampled in zip(taught.objects[:_OBJECTS_WITH_DECOYS], taught.sample, strict=False)
+    ]
+    landmarks = unit(project(np.array(leading, np.float32).reshape(-1, dimension))).reshape(
+        -1, 3, classes.rows.shape[1]
+    )
+    background = unit(project(model.background))
+    evidence = Evidence(classes, probes, probes.own_scores(classes), background, landmarks[:, 0], landmarks[:, 1:])
+
     negatives, owners = _taught_negatives(taught, names, rule, dimension)
     negatives = unit(project(negatives))
-    if rule.threshold is not None:
-        head = Head(names, space, rows, np.full(len(names), rule.threshold, np.float32), negatives, owners)
-        return Fit(head, means, probes, own_scores)
-
-    decoys, decoy_scores = _decoys(taught, rows, project)
-    head = Head(
-        names,
-        space,
-        rows,
-        derive_thresholds(rows, unit(project(model.background)), decoy_scores, probes, own_scores, rule.unknown),
-        np.vstack([negatives, decoys]),
-        np.concatenate([owners, np.full(len(decoys), EVERY_OBJECT)]),
-        derive_least_lead(means, rows, probes, own_scores, rule.unknown),
-    )
-    return Fit(head, means, probes, own_scores)
+    if rule.threshold is None:
+        thresholds, decoys = derive_thresholds(evidence, rule.unknown), usable_decoys(evidence)
+        negatives, owners = np.vstack([negatives, decoys]), np.append(owners, np.full(len(decoys), EVERY_OBJECT))
+    else:
+        thresholds = np.full(len(names), rule.threshold, np.float32)
+    return Fit(Head(names, space, classes.rows, thresholds, negatives, owners), evidence)
 
 
 def attend(model: Model, shots: np.ndarray) -> np.ndarray:
@@ -95,6 +87,11 @@ def attend(model: Model, shots: np.ndarray) -> np.ndarray:
 def view_vectors(views: np.ndarray, rule: Rule) -> np.ndarray:
     """(views, D): what each of (views, ROWS_PER_VIEW, D) adds to its class mean."""
     return views[:, WITH_COPIES].mean(axis=1) if rule.augment else views[:, PLAIN]
+
+
+def _weak_view(plain: np.ndarray) -> np.ndarray:
+    """Of (K, D) views, the least typical but for a third, which may be strays."""
+    return plain[np.argsort(plain @ plain.sum(axis=0))[len(plain) // 3]]
 
 
 def _sampled_views(taught: Taught, rule: Rule, dimension: int) -> Probes:
@@ -149,14 +146,3 @@ def _taught_negatives(
             vectors.append(view_vectors(views, rule))
             owners += [EVERY_OBJECT if name is None else names.index(name)] * len(views)
     return np.vstack(vectors), np.array(owners, np.int64)
-
-
-def _decoys(taught: Taught, rows: np.ndarray, project: Callable) -> tuple[np.ndarray, np.ndarray]:
-    """The negative rows, and (C, 2) scores of each class with its own decoys; the usual ones where it has none."""
-    leading = taught.objects[:_OBJECTS_WITH_DECOYS]
-    if not leading:
-        return rows[:0], np.full((len(rows), 2), -1, np.float32)
-    decoys = unit(project(np.vstack([each.vectors[DECOY_MEANS] for each in leading])))
-    own = dot(decoys.reshape(len(leading), 2, -1), rows[: len(leading), None])
-    scores = np.vstack([own, np.tile(np.median(own, axis=0), (len(rows) - len(own), 1))])
-    return usable_decoys(decoys, rows), scores

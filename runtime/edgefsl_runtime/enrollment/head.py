@@ -42,8 +42,6 @@ class Head:
     """float32 (M, R), unit rows: a query that is nearer to one of these than to its best class is unknown."""
     negative_owners: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     """int64 (M,): the class that each negative rules out, or `EVERY_OBJECT`."""
-    least_lead: float = -np.inf
-    """The least `lead` at which any class is named."""
 
     @classmethod
     def empty(cls, dimension: int) -> "Head":
@@ -58,7 +56,7 @@ class Head:
     def rank(self, embeddings: np.ndarray) -> "Ranking":
         """What a backend's `rank` gives, for embeddings that are already at hand."""
         queries = unit(self.space.project(embeddings))
-        scores = np.pad(queries @ self.rows.T, ((0, 0), (0, 2)), constant_values=-1000)
+        scores = np.pad(queries @ self.rows.T, ((0, 0), (0, 1)), constant_values=-1000)
         negative_scores = queries @ self.negatives.T
         classes, negatives = np.argsort(-scores, axis=1), np.argsort(-negative_scores, axis=1)
         ranked = (np.take_along_axis(scores, classes, 1), np.take_along_axis(negative_scores, negatives, 1))
@@ -69,7 +67,7 @@ class Head:
         if not self.names:
             return np.zeros(len(ranking.scores), bool)
         best, score = ranking.classes[:, 0], ranking.scores[:, 0]
-        accepted = (score >= self.thresholds[best]) & (lead(ranking.scores) >= self.least_lead)
+        accepted = score >= self.thresholds[best]
         if len(self.negatives):
             real = ranking.negatives < len(self.negatives)  # the others are padding
             owners = self.negative_owners[np.where(real, ranking.negatives, 0)]
@@ -83,18 +81,10 @@ class Ranking:
     """The best few classes and negatives of N queries, best first. Entries past the head's own rows are padding."""
 
     classes: np.ndarray
-    """int64 (N, K), with K of at least two."""
+    """int64 (N, K)."""
     scores: np.ndarray
     """float32 (N, K)."""
     negatives: np.ndarray
     negative_scores: np.ndarray
     log_total: np.ndarray
     """float32 (N, 1): the logarithm of the softmax's denominator over all classes."""
-
-
-def lead(ranked_scores: np.ndarray) -> np.ndarray:
-    """How far the best of (N, K) sorted scores stands out.
-
-    An untaught look-alike scores high on a whole family of objects, and a taught one mostly on itself.
-    """
-    return ranked_scores[:, 0] - 0.5 * np.maximum(ranked_scores[:, 1], 0)

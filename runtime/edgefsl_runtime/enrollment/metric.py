@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edgefsl_runtime.enrollment.evidence import Classes
 from edgefsl_runtime.enrollment.head import Space
+from edgefsl_runtime.vectors import dot, unit
 
 FULL_WIDTH_UP_TO = 1024
 """With more classes than this, the space keeps only `NARROW_WIDTH` directions, which bounds the cost of a frame."""
@@ -15,27 +17,55 @@ NARROW_WIDTH = 320
 class MetricSettings:
     shrinkage: float = 1.0
     """The identity's weight, against the scatter's mean variance."""
-    copy_weight: float = 0.4
+    everyday_weight: float = 0.4
+    """How much the scatter of everyday scenes counts. Both weights hold at 50 views, and shrink with more."""
+    copy_weight: float = 0.25
     """How much the scatter of augmented copies counts, against that of real views."""
-    centre_prior: float = 2.0
-    """The weight of everyday scenes in the centre, in classes. It is what lets one object alone work."""
+    centre_prior: float = 4.0
+    """The weight of everyday scenes in the centre, in classes, for one object alone. It falls as others arrive."""
+    ridge: float = 4.0
+    """The smaller this is, the more of what a class shares with its look-alikes is taken out of its weight."""
 
 
-def fit_space(means: np.ndarray, residuals: np.ndarray, background: np.ndarray, settings: MetricSettings) -> Space:
+def fit_space(
+    means: np.ndarray, residuals: np.ndarray, views: int, background: np.ndarray, settings: MetricSettings
+) -> Space:
     """Centre and whiten. `means` (C, D) are the classes'; `residuals` (N, D) are scaled so that RᵀR is the scatter."""
     count, dimension = means.shape
-    prior = settings.centre_prior
+    prior = settings.centre_prior / count
     centre = ((means.sum(axis=0, dtype=np.float64) + prior * background.mean(axis=0)) / (count + prior)).astype(
         np.float32
     )
-    scatter = residuals.T @ residuals
+    everyday = background - background.mean(axis=0)
+    everyday_total = float(dot(everyday, everyday).sum()) + 1e-12
     # The floor keeps a blank picture, whose copies hardly differ, from having its rounding errors magnified.
-    total = float(np.trace(scatter)) + 0.02 * float(background.var(axis=0).sum()) + 1e-9
-    scatter[np.diag_indices(dimension)] += max(settings.shrinkage, 0.01) * total / dimension
+    total = float(dot(residuals, residuals).sum()) + 0.02 * everyday_total / len(everyday) + 1e-9
+    doubt = total * (50 / max(views, 1)) ** 0.4
+    residuals = np.vstack([residuals, everyday * (settings.everyday_weight * doubt / everyday_total) ** 0.5])
+    scatter = residuals.T @ residuals
+    scatter[np.diag_indices(dimension)] += settings.shrinkage * doubt / dimension
     projection = whitener(scatter)
     if count > FULL_WIDTH_UP_TO and dimension > NARROW_WIDTH:
         projection = projection @ _main_directions((means[:FULL_WIDTH_UP_TO] - centre) @ projection)
     return Space(centre, projection)
+
+
+def separate(means: np.ndarray, settings: MetricSettings) -> Classes:
+    """Class weights from (C, R) projected means: each unit mean, less part of what its look-alikes share with it.
+
+    This is ridge regression on the means. Objects that have nothing in common keep their imprinted weights.
+    """
+    units = unit(means)
+    count, width = units.shape
+    ridge = settings.ridge * max(1.0, count / 100)
+    if count <= width:
+        root = whitener(units @ units.T + ridge * np.eye(count, dtype=np.float32))
+        rows, own_share = root @ (root.T @ units), dot(root, root)
+    else:
+        root = whitener(units.T @ units + ridge * np.eye(width, dtype=np.float32))
+        rows = units @ (root @ root.T)
+        own_share = (1 - dot(rows, units)) / ridge
+    return Classes(means, unit(rows), own_share / np.sqrt(dot(rows, rows) * dot(means, means) + 1e-20))
 
 
 def whitener(covariance: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from edgefsl_runtime.enrollment.fitting import Fit
 
-TWINS = 0.85  # the cosine between two class weights from which their answers will get mixed up
+TWINS = 0.85  # the cosine between two class means from which their answers will get mixed up
 
 
 @dataclass(frozen=True)
@@ -57,12 +57,15 @@ def find_clashes(fit: Fit, index: int) -> dict[str, Any]:
     names, rows = fit.head.names, fit.head.rows
     if len(names) < 2:
         return {}
-    similarity = rows @ rows[index]
+    similarity = fit.evidence.classes.similarities([index])[0]
     similarity[index] = -2
-    drawn = fit.probes.scores_against(fit.means, rows[index : index + 1])[:, 0] > fit.own_scores
-    views = np.bincount(fit.probes.owners, minlength=len(names))
+    drawn = (
+        fit.evidence.probes.scores_against(fit.evidence.classes, rows[index : index + 1])[:, 0]
+        > fit.evidence.own_scores
+    )
+    views = np.bincount(fit.evidence.probes.owners, minlength=len(names))
     # One stray view in a handful is common among look-alikes, so a clash takes a third of an object's views.
-    at_risk = (similarity >= TWINS) | (3 * np.bincount(fit.probes.owners[drawn], minlength=len(names)) > views)
+    at_risk = (similarity >= TWINS) | (3 * np.bincount(fit.evidence.probes.owners[drawn], minlength=len(names)) > views)
     at_risk[index] = False
     rival = int(similarity.argmax())
     endangered = sorted(np.flatnonzero(at_risk), key=lambda other: -similarity[other])

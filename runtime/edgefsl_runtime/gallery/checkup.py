@@ -14,7 +14,7 @@ from edgefsl_runtime.enrollment.report import TWINS
 from edgefsl_runtime.enrollment.rule import Rule
 from edgefsl_runtime.enrollment.taught import SAMPLED_VIEWS
 from edgefsl_runtime.gallery.store import Gallery, Member
-from edgefsl_runtime.vectors import unit
+from edgefsl_runtime.vectors import dot, unit
 
 _ENOUGH_VIEWS = 3
 _NEAR_COPIES = 0.93  # the mean cosine between an object's views from which they show only one side of it
@@ -59,15 +59,16 @@ class SimilarView:
 
 def check_gallery(gallery: Gallery, fit: Fit, rule: Rule) -> GalleryCheck:
     """Score every view as though it had not been enrolled."""
-    names, rows = fit.head.names, fit.head.rows
+    names = fit.head.names
     objects, warnings = [], []
     confusions: Counter[tuple[int, int]] = Counter()
     twins: set[tuple[int, int]] = set()
+    strays: set[int] = set()  # objects with a mislabelled view, which draws other objects' views to them
     for batch in _batches(gallery, fit):
         probes = _probes(batch, fit, rule)
-        own, rivals = probes.own_scores(fit.means), probes.rival_scores(fit.means, rows)
+        own, rivals = probes.own_scores(fit.evidence.classes), probes.rival_scores(fit.evidence.classes)
         best, best_scores = rivals.argmax(axis=1), rivals.max(axis=1)
-        similarities = rows[[index for index, _, _ in batch]] @ rows.T
+        similarities = fit.evidence.classes.similarities([index for index, _, _ in batch])
         for (index, digests, vectors), similarity in zip(batch, similarities, strict=True):
             name, mine = names[index], probes.owners == index
             wrong = best_scores[mine] > own[mine]
@@ -81,6 +82,7 @@ def check_gallery(gallery: Gallery, fit: Fit, rule: Rule) -> GalleryCheck:
                 )
                 warnings.append(_mislabelled(name, digests[position], rival))
             confusions.update(_pair(index, other) for other in best[mine][wrong & ~odd])
+            strays.update([index] * bool(odd.any()))
             similarity[index] = -2
             nearest = int(similarity.argmax())
             twins.update(_pair(index, other) for other in np.flatnonzero(similarity >= TWINS).tolist())
@@ -88,10 +90,11 @@ def check_gallery(gallery: Gallery, fit: Fit, rule: Rule) -> GalleryCheck:
             closest = (names[nearest], round(float(similarity[nearest]), 4)) if len(names) > 1 else (None, None)
             objects.append(ObjectCheck(name, len(digests), accuracy, *closest))
             warnings += _what_to_add(name, vectors[:, PLAIN])
-    pairs = twins | {pair for pair, count in confusions.items() if count >= 2}
+    pairs = twins | {pair for pair, count in confusions.items() if count >= 2 and strays.isdisjoint(pair)}
+    closeness = {pair: float(dot(*unit(fit.evidence.classes.means[list(pair)]))) for pair in pairs}
     confusable = [
-        _confusable(names[first], names[second], float(rows[first] @ rows[second]))
-        for first, second in sorted(pairs, key=lambda pair: -float(rows[pair[0]] @ rows[pair[1]]))
+        _confusable(names[first], names[second], closeness[first, second])
+        for first, second in sorted(closeness, key=lambda pair: -closeness[pair])
     ]
     warnings.sort(key=lambda warning: (warning.kind != "mislabelled", warning.names))
     return GalleryCheck(tuple(sorted(objects, key=lambda each: each.name)), (*confusable, *warnings))
@@ -130,7 +133,7 @@ def _probes(batch: _Batch, fit: Fit, rule: Rule) -> Probes:
     weights = []
     for index, digests, _ in batch:
         # The views that shaped the metric are an object's first ones, and only they have to be taken out of it.
-        sampled = fit.probes.weights[fit.probes.owners == index][: len(digests)]
+        sampled = fit.evidence.probes.weights[fit.evidence.probes.owners == index][: len(digests)]
         weights.append(np.pad(sampled, (0, len(digests) - len(sampled))))
     counts = [len(digests) for _, digests, _ in batch]
     return Probes(

@@ -18,7 +18,7 @@ def resize_to(image: np.ndarray, width: int, height: int, *, out: np.ndarray | N
     OpenCV vectorises all three, and not its general area resize, which takes several times as long.
     """
     rows, columns = image.shape[:2]
-    while rows >= 2 * height and columns >= 2 * width:
+    while rows >= 2.75 * height and columns >= 2.75 * width:
         rows, columns = rows // 2, columns // 2
         image = cv2.resize(image[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA)
     box = (_box_length(columns / width), _box_length(rows / height))
@@ -29,4 +29,4 @@ def resize_to(image: np.ndarray, width: int, height: int, *, out: np.ndarray | N
 
 def _box_length(reduction: float) -> int:
     # The bilinear step does some of the smoothing, so a reduction just over a whole number rounds down.
-    return max(1, math.ceil(reduction - 0.35))
+    return max(1, math.ceil(reduction - 0.2))

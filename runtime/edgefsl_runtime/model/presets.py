@@ -25,7 +25,7 @@ WEIGHTS_FILE = "weights.json"
 
 # A released preset never changes and is never removed, because galleries name it. A better model gets a new
 # folder, and the short name here moves to it.
-PRESETS = {"default": "mobilenetv3-large-192"}
+PRESETS = {"default": "mobilenetv3-192"}
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,12 @@ class Weights:
     revision: str
     sha256: str
     megabytes: int
+    prefix: str
+    """What the graph puts before each of their names."""
 
     @classmethod
-    def of(cls, preset: str) -> "Weights":
-        return cls(**json.loads((PRESET_FOLDER / preset / WEIGHTS_FILE).read_bytes()))
+    def of(cls, preset: str) -> list["Weights"]:
+        return [cls(**entry) for entry in json.loads((PRESET_FOLDER / preset / WEIGHTS_FILE).read_bytes())]
 
 
 def cache_folder() -> Path:
@@ -112,7 +114,11 @@ def _assemble(preset: str) -> None:
             with replacing(folder) as new_folder:
                 skeleton = Model.load(PRESET_FOLDER / preset)
                 graph = skeleton.read_graph()
-                weights = safetensors.numpy.load(_download(preset))
+                weights = {
+                    source.prefix + key: array
+                    for source in Weights.of(preset)
+                    for key, array in safetensors.numpy.load(_download(source, preset)).items()
+                }
                 for tensor in graph.graph.initializer:
                     if tensor.name in weights:
                         tensor.CopyFrom(numpy_helper.from_array(weights.pop(tensor.name), tensor.name))
@@ -124,10 +130,9 @@ def _assemble(preset: str) -> None:
         ) from None
 
 
-def _download(preset: str) -> bytes:
+def _download(weights: Weights, preset: str) -> bytes:
     from huggingface_hub import hf_hub_download
 
-    weights = Weights.of(preset)
     log.info("Fetching %s (%d MB) from huggingface.co, once", weights.repository, weights.megabytes)
     for force in (False, True):  # a damaged copy in the hub's own cache is fetched afresh
         try:

@@ -1,0 +1,59 @@
+"""Timing contenders in turns, so that a noisy machine slows them all alike."""
+
+import itertools
+import statistics
+import time
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+
+from edgefsl import Recognizer
+from edgefsl_runtime.model.preprocess import resize_to
+from edgefsl_runtime.scenes import everyday_scenes
+
+
+def race(
+    contenders: Mapping[str, Callable[[], object]],
+    *,
+    rounds: int = 8,
+    seconds: float = 0.2,
+    clock: Callable[[], float] = time.perf_counter,
+) -> dict[str, float]:
+    """Each contender's median milliseconds a call. In each round, each runs for `seconds`, and at least once."""
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for work in contenders.values():
+        work()
+    for _ in range(rounds):
+        for name, work in contenders.items():
+            time.sleep(0.1)  # the last contender's threads may still be spinning
+            end = time.perf_counter() + seconds
+            for _ in itertools.count():
+                start = clock()
+                work()
+                times[name].append(1000 * (clock() - start))
+                if time.perf_counter() >= end:
+                    break
+    return {name: statistics.median(values) for name, values in times.items()}
+
+
+def changing_frames(count: int = 16, size_wh: tuple[int, int] = (1280, 720)) -> list[np.ndarray]:
+    return [resize_to(scene, *size_wh) for scene in everyday_scenes(count, 512, seed=1)]
+
+
+def on_each(predict: Callable[[np.ndarray], object], frames: list[np.ndarray]) -> Callable[[], object]:
+    """A contender that takes the next frame at each call."""
+    turns = itertools.cycle(frames)
+    return lambda: predict(next(turns))
+
+
+def fresh_pictures(seed: int = 2) -> Iterator[np.ndarray]:
+    """Pictures that are all different, quickly."""
+    scenes = everyday_scenes(200, 256, seed=seed)
+    for shift in itertools.count():
+        yield from (np.roll(scene, 7 * shift, axis=shift % 2) + np.uint8(shift // 36) for scene in scenes)
+
+
+def teach(recognizer: Recognizer, objects: int, shots: int) -> Recognizer:
+    pictures = fresh_pictures()
+    recognizer.enroll_many({f"object {number}": itertools.islice(pictures, shots) for number in range(objects)})
+    return recognizer

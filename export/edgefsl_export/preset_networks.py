@@ -1,0 +1,100 @@
+"""The presets' networks: published trunks, pooled and joined in the ways that measured best.
+
+Each part takes normalised (N, 3, size, size) RGB. A part with weights keeps the publisher's model as `trunk`.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import timm
+import torch
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from torch import nn
+from torch.nn import functional
+
+
+def _bell(side: int, width: float) -> torch.Tensor:
+    """(side²,) weights that sum to one and fall off from the middle of a square."""
+    profile = torch.exp(-(torch.linspace(-1, 1, side) ** 2) / width)
+    return torch.outer(profile, profile).flatten() / profile.sum() ** 2
+
+
+class CentredPooling(nn.Module):
+    """A CNN's last feature map, averaged with more weight near the middle and some everywhere."""
+
+    def __init__(self, name: str, size: int) -> None:
+        super().__init__()
+        self.trunk: Any = timm.create_model(name, pretrained=True, num_classes=0)
+        bell = _bell(-(-size // 32), 0.8)
+        self.weights = nn.Buffer((bell + 1 / len(bell))[:, None] / 2, persistent=False)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return (self.trunk.forward_features(images).flatten(2) @ self.weights).flatten(1)
+
+
+class ClassToken(nn.Module):
+    """A ViT's class token. The position table is resampled in the graph, so the published one is used as it is."""
+
+    def __init__(self, name: str, size: int) -> None:
+        super().__init__()
+        self.trunk: Any = timm.create_model(name, pretrained=True, num_classes=0)
+        old, new = self.trunk.patch_embed.grid_size[0], size // self.trunk.patch_embed.patch_size[0]
+        resampling = functional.interpolate(torch.eye(old)[None, None], (new, old), mode="bicubic", antialias=True)
+        self.resampling = nn.Buffer(resampling[0, 0], persistent=False)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        trunk, (new, old) = self.trunk, self.resampling.shape
+        rows = self.resampling @ trunk.pos_embed[0, 1:].reshape(old, -1)
+        positions = (self.resampling @ rows.reshape(new, old, -1)).reshape(new * new, -1)
+        patches = trunk.patch_embed.proj(images).flatten(2).transpose(1, 2) + positions
+        first = (trunk.cls_token + trunk.pos_embed[:, :1]).expand(images.shape[0], -1, -1)
+        return trunk.norm(trunk.blocks(torch.cat([first, patches], dim=1))[:, 0])
+
+
+class ColourCue(nn.Module):
+    """How much of the middle of the picture has each of 49 tints, whatever the brightness.
+
+    Networks trained on categories pay little heed to colour, which is often all that tells two products apart.
+    """
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.cell = size // 16
+        mean, std = torch.tensor(IMAGENET_DEFAULT_MEAN), torch.tensor(IMAGENET_DEFAULT_STD)
+        tints = torch.cartesian_prod(*[torch.linspace(-0.5, 0.5, 7)] * 2)
+        # Red against green, and yellow against blue, each over the brightness. The 0.3 calms the noise in shadows.
+        pulls = 196 * tints @ torch.tensor([[1.0, -1, 0], [0.5, 0.5, -1]])
+        constants = {
+            "pulls": (pulls * std).T,
+            "pull_offsets": pulls @ mean,
+            "light": std[:, None],
+            "light_offset": mean.sum() + 0.3,
+            "distances": 98 * (tints**2).sum(dim=1),
+            "weights": _bell(16, 0.3)[None],
+        }
+        for name, value in constants.items():
+            self.register_buffer(name, value.contiguous(), persistent=False)
+
+    def forward(self: Any, images: torch.Tensor) -> torch.Tensor:
+        cells = functional.avg_pool2d(images, self.cell).flatten(2).transpose(1, 2)
+        nearness = (cells @ self.pulls + self.pull_offsets) / (cells @ self.light + self.light_offset) - self.distances
+        return (self.weights @ nearness.softmax(dim=2)).flatten(1).sqrt()
+
+
+class Joined(nn.Module):
+    """The features of several parts side by side, each scaled to a length of its own."""
+
+    def __init__(self, parts: Sequence[tuple[nn.Module, float]]) -> None:
+        super().__init__()
+        self.parts = nn.ModuleList(part for part, _ in parts)
+        self.lengths = [length for _, length in parts]
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        features = [part(images) for part in self.parts]
+        return torch.cat(
+            [
+                each / each.norm(dim=1, keepdim=True) * length
+                for each, length in zip(features, self.lengths, strict=True)
+            ],
+            dim=1,
+        )

@@ -1,0 +1,61 @@
+import pytest
+from PIL import Image
+
+from edgefsl import InputError
+from edgefsl_runtime.gallery.store import Member
+from tests.pictures import photos
+
+
+@pytest.fixture
+def taught(recognizer):
+    recognizer.enroll_many({name: photos(name, 4) for name in ("can", "dice", "gear")})
+    return recognizer
+
+
+def kinds(check):
+    return {(warning.kind, warning.names) for warning in check.warnings if warning.kind != "alike views"}
+
+
+def test_a_sound_gallery_is_right_on_its_own_views(taught):
+    check = taught.check()
+    assert [(each.name, each.shots, each.accuracy) for each in check.objects] == [
+        (name, 4, 100) for name in ("can", "dice", "gear")
+    ]
+    assert kinds(check) == set()
+
+
+def test_a_mislabelled_view_is_named_and_can_be_removed(taught, tmp_path):
+    before = set(taught.gallery.digests(Member("can")))
+    taught.enroll("can", photos("dice", 1, seed=7))
+    (stray,) = set(taught.gallery.digests(Member("can"))) - before
+
+    check = taught.check(sheet=tmp_path / "sheet.png")
+
+    assert kinds(check) == {("mislabelled", ("can", "dice"))}
+    assert check.warnings[0].view == stray
+    assert check.objects[0].accuracy == 80
+    with Image.open(tmp_path / "sheet.png") as sheet:
+        assert (220, 40, 40) in {colour for _, colour in sheet.getcolors(2**24)}
+    taught.gallery.forget("can", view=stray)
+    assert kinds(taught.check()) == set()
+
+
+def test_twins_are_reported_when_taught_and_when_checked(taught):
+    report = taught.enroll("tin", photos("can", 4, seed=3))
+    assert (report.rival, report.at_risk) == ("can", ("can",))
+    assert ("confusable", ("can", "tin")) in kinds(taught.check())
+
+
+def test_a_lone_view_has_no_estimate_and_more_are_asked_for(taught):
+    assert taught.enroll("orange", photos("orange", 1)).at_risk == ()
+    check = taught.check()
+    assert check.objects[-1].accuracy is None
+    assert kinds(check) == {("few views", ("orange",))}
+
+
+def test_the_most_similar_view_of_a_taught_photo_is_itself(taught):
+    nearest, second = taught.similar_views(photos("gear", 4)[2], "gear", count=2)
+    assert nearest.score == pytest.approx(1, abs=1e-4)
+    assert second.score < 0.999
+    with pytest.raises(InputError, match="No object"):
+        taught.similar_views(photos("gear")[0], "cog")

@@ -1,0 +1,133 @@
+"""Kills, full disks, damage, and other processes."""
+
+import random
+import shutil
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing
+
+import pytest
+
+from edgefsl import Gallery, GalleryError, Recognizer
+from tests.gallery.killing import kill_writer, survivors
+from tests.pictures import scene
+
+
+def test_a_killed_writer_loses_nothing_that_it_acknowledged(tiny_model, tmp_path):
+    rng = random.Random(0)
+    state = {}
+    for _ in range(12):
+        possible = kill_writer(tmp_path / "gallery.db", tiny_model, state, rng)
+        state = survivors(tmp_path / "gallery.db")
+        assert state in possible
+
+
+def test_a_full_disk_leaves_the_gallery_as_it_was(tiny):
+    tiny.enroll("old", scene(0))
+    with tiny.gallery.database.reading() as connection:
+        connection.execute("PRAGMA max_page_count = 1")  # SQLite takes the file's present size as the limit
+    with pytest.raises(GalleryError, match="full"):
+        tiny.enroll("new", [scene(seed) for seed in range(1, 6)])
+    assert survivors(tiny.gallery.path) == {"old": 1}
+    assert tiny.labels == ["old"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: data[:60],
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:-100],
+        lambda data: b"not a gallery" * 100,
+        lambda data: data[:4096] + bytes(len(data) - 4096),
+    ],
+)
+def test_damage_is_reported_and_the_file_kept(tiny, damage):
+    tiny.enroll_many({"a": scene(0), "b": scene(1)})
+    tiny.close()
+    path = tiny.gallery.path
+    damaged = damage(path.read_bytes())
+    path.write_bytes(damaged)
+    with pytest.raises(GalleryError, match=r"damaged|empty file"), Recognizer(tiny.model.folder, path) as recognizer:
+        recognizer.enroll("c", scene(2))
+    assert path.read_bytes() == damaged
+
+
+def test_a_flipped_bit_in_an_embedding_is_noticed(tiny):
+    tiny.enroll("a", scene(0))
+    stored = tiny.embed([scene(0)]).tobytes()[:16]
+    tiny.close()
+    path = tiny.gallery.path
+    path.write_bytes(path.read_bytes().replace(stored, bytes([stored[0] ^ 1]) + stored[1:]))
+    with pytest.raises(GalleryError, match="checksum"), Recognizer(gallery=path) as recognizer:
+        recognizer.predict(scene(0))
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("PRAGMA application_id = 5", "another program"),
+        ("PRAGMA user_version = 99", "Upgrade edgefsl"),
+        ("CREATE TRIGGER t AFTER INSERT ON changes BEGIN DELETE FROM pictures; END", "not a gallery's"),
+    ],
+)
+def test_a_foreign_database_is_refused(tiny, statement, message):
+    tiny.enroll("a", scene(0))
+    with closing(sqlite3.connect(tiny.gallery.path)) as connection:
+        connection.execute(statement)
+    with pytest.raises(GalleryError, match=message), Gallery(tiny.gallery.path) as gallery:
+        gallery.objects()
+
+
+def test_changes_from_another_process_show_without_a_restart(tiny, tiny_model):
+    assert tiny.predict(scene(0)).candidates == ()
+    script = (
+        "import sys, numpy, edgefsl; edgefsl.Recognizer(*sys.argv[1:]).enroll('mug', numpy.eye(9, dtype='u1') * 255)"
+    )
+    subprocess.run([sys.executable, "-c", script, tiny_model, tiny.gallery.path], check=True)
+    assert tiny.predict(scene(0)).candidates[0].label == "mug"
+
+
+def test_a_stream_sees_whole_changes_and_no_write_is_lost(tiny, tiny_model):
+    def teach_pairs(prefix):
+        with Recognizer(tiny_model, tiny.gallery.path) as writer:
+            for number in range(4):
+                writer.enroll_many({f"{prefix}{number}{half}": scene(number) for half in "ab"})
+
+    def frames():
+        deadline = time.monotonic() + 60
+        while time.monotonic() < deadline:
+            yield scene(0)
+
+    writers = [threading.Thread(target=teach_pairs, args=(prefix,)) for prefix in "xy"]
+    with Recognizer(tiny_model, tiny.gallery.path, candidates=99) as reader:
+        results = reader.stream(frames())
+        for writer in writers:
+            writer.start()
+        for result in results:
+            count = len(result.predictions[0].candidates)
+            assert count % 2 == 0
+            if count == 16:
+                break
+    for writer in writers:
+        writer.join()
+    assert count == 16
+
+
+def test_recognition_goes_on_while_a_writer_holds_the_lock(tiny):
+    tiny.enroll("a", scene(0))
+    with closing(sqlite3.connect(tiny.gallery.path)) as writer:
+        writer.execute("BEGIN EXCLUSIVE")
+        assert tiny.predict(scene(0)).candidates[0].label == "a"
+
+
+def test_a_replaced_file_is_picked_up(tiny, tiny_model, tmp_path):
+    tiny.enroll("a", scene(0))
+    with Recognizer(tiny_model, tmp_path / "other.db") as other:
+        other.enroll("b", scene(1))
+    shutil.move(tmp_path / "other.db", tiny.gallery.path)
+    assert tiny.labels == ["b"]

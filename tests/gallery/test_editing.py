@@ -1,0 +1,159 @@
+"""Names, edits and undo."""
+
+import unicodedata
+
+import numpy as np
+import pytest
+
+from edgefsl import Gallery, InputError, Recognizer
+from edgefsl_runtime.gallery import history
+from tests.pictures import scene
+
+
+def scores(recognizer, seeds=range(100, 104)):
+    predictions = recognizer.predict_batch(map(scene, seeds))
+    return [{each.label: each.score for each in prediction.candidates} for prediction in predictions]
+
+
+def shots(recognizer):
+    return {each.name: each.shots for each in recognizer.gallery.objects()}
+
+
+def test_names_hold_through_edits_and_reopening(tiny):
+    for seed, name in enumerate(["B", "A", "10", "2"]):
+        assert tiny.enroll(name, scene(seed)).is_new
+    tiny.forget("A")
+    tiny.enroll("C", scene(4))
+    again = tiny.enroll("B", scene(5))
+
+    assert (again.is_new, again.views, again.shots) == (False, 1, 2)
+    assert "Added 1 view to B" in str(again)
+    with Recognizer(gallery=tiny.gallery.path) as reopened:
+        assert shots(reopened) == {"10": 1, "2": 1, "B": 2, "C": 1}
+        assert [reopened.predict(scene(seed)).candidates[0].label for seed in (2, 3, 4)] == ["10", "2", "C"]
+
+
+def test_order_of_enrolment_does_not_matter(tiny, tiny_model):
+    lessons = [(f"object {seed % 4}", seed) for seed in range(12)]
+    for name, seed in lessons:
+        tiny.enroll(name, scene(seed))
+    with Recognizer(tiny_model) as other:
+        other.enroll_many(
+            {name: [scene(seed) for owner, seed in lessons[::-1] if owner == name] for name, _ in lessons[::-1]}
+        )
+        assert scores(other) == scores(tiny)
+
+
+def test_the_same_photo_is_kept_once_and_is_no_step_to_undo(tiny):
+    tiny.enroll("mug", [scene(0), scene(0)])
+    assert "Nothing added" in str(tiny.enroll("mug", scene(0)))
+    assert shots(tiny) == {"mug": 1}
+    assert tiny.undo() == "enroll mug"
+    assert shots(tiny) == {}
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda recognizer: recognizer.enroll("new", scene(9)),
+        lambda recognizer: recognizer.enroll("a", scene(9)),
+        lambda recognizer: recognizer.enroll_many({"a": scene(8), "new": scene(9)}),
+        lambda recognizer: recognizer.forget("a"),
+        lambda recognizer: recognizer.rename("a", "z"),
+        lambda recognizer: recognizer.rename("a", "b", merge=True),
+    ],
+)
+def test_undo_restores_the_earlier_answers_exactly(tiny, edit):
+    tiny.enroll_many({"a": [scene(0), scene(1)], "b": [scene(1), scene(2)], "c": scene(3)})
+    before = scores(tiny)
+    edit(tiny)
+    assert scores(tiny) != before
+    tiny.undo()
+    assert scores(tiny) == before
+
+
+def test_renaming_changes_no_score(tiny):
+    tiny.enroll_many({"a": scene(0), "b": scene(1), "c": scene(2)})
+    before = scores(tiny)
+    tiny.rename("a", "z")
+    assert [list(each.values()) for each in scores(tiny)] == [list(each.values()) for each in before]
+
+
+def test_purge_erases_the_pictures_and_names_from_the_file(tiny):
+    tiny.enroll("kept", scene(0))
+    tiny.enroll("first secret", [scene(1), scene(2)])
+    tiny.rename("first secret", "second secret")
+    traces = [b"secret", *(jpeg[-200:] for jpeg in tiny.gallery.pictures("second secret"))]
+    tiny.forget("second secret")
+    assert all(trace in tiny.gallery.path.read_bytes() for trace in traces[:1])
+
+    tiny.forget("second secret", purge=True)
+
+    assert not any(trace in tiny.gallery.path.read_bytes() for trace in traces)
+    assert tiny.undo() is None
+    assert shots(tiny) == {"kept": 1}
+
+
+def test_purge_keeps_a_picture_that_another_object_uses(tiny):
+    tiny.enroll_many({"a": scene(0), "b": scene(0)})
+    tiny.forget("a", purge=True)
+    assert len(tiny.gallery.pictures("b")) == 1
+
+
+def test_history_is_bounded(tiny, monkeypatch):
+    monkeypatch.setattr(history, "UNDO_DEPTH", 2)
+    tiny.enroll("old", scene(0))
+    (picture,) = tiny.gallery.pictures("old")
+    tiny.forget("old")
+    for seed in (1, 2):
+        tiny.enroll("new", scene(seed))
+    assert picture[-200:] not in tiny.gallery.path.read_bytes()
+    assert [tiny.undo(), tiny.undo()] == ["enroll new"] * 2
+    with pytest.raises(InputError, match="nothing to undo"):
+        tiny.undo()
+
+
+@pytest.mark.parametrize("name", ["苹果", "Käse", "M6/20 #2+", "<b>x</b>", "=1+1", "'; DROP TABLE members; --", "007"])
+def test_any_name_is_kept_intact_in_either_unicode_form(tiny, name):
+    tiny.enroll(name, scene(0))
+    tiny.enroll(unicodedata.normalize("NFD", name) + " ", scene(1))
+    assert shots(tiny) == {name: 2}
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda r: r.enroll("", scene(5)), "empty"),
+        (lambda r: r.enroll("x" * 10**6, scene(5)), "200 characters"),
+        (lambda r: r.enroll("a\nb", scene(5)), "control character"),
+        (lambda r: r.enroll(7, scene(5)), "must be text"),
+        (lambda r: r.enroll("c", []), "nothing to enrol"),
+        (lambda r: r.enroll("c", [scene(5), np.zeros((4, 4, 3))]), "uint8"),
+        (lambda r: r.enroll("c", scene(5), roi=(5, 5, 5, 9)), "no area"),
+        (lambda r: r.enroll("c", scene(5), roi=(500, 5, 600, 9)), "outside"),
+        (lambda r: r.enroll_many({"c": scene(5), "d": []}), "nothing to enrol"),
+        (lambda r: r.enroll_negative("mugs", scene(5)), "Did you mean 'mug'"),
+        (lambda r: r.forget("mugs"), "Did you mean 'mug'"),
+        (lambda r: r.forget("mugs", purge=True), "No object"),
+        (lambda r: r.rename("mug", "cup"), "--merge"),
+        (lambda r: r.rename("pan", "pot"), "No object"),
+    ],
+)
+def test_bad_input_changes_nothing(tiny, edit, message):
+    tiny.enroll_many({"mug": scene(0), "cup": scene(1)})
+    before = tiny.gallery.path.read_bytes()
+    with pytest.raises(InputError, match=message):
+        edit(tiny)
+    assert tiny.gallery.path.read_bytes() == before
+
+
+def test_no_file_is_made_until_something_is_taught(tiny):
+    tiny.predict(scene(0))
+    with pytest.raises(InputError):
+        tiny.enroll("mug", [])
+    with pytest.raises(InputError), Gallery(tiny.gallery.path) as gallery:
+        gallery.undo()
+    assert list(tiny.gallery.path.parent.iterdir()) == []
+    tiny.enroll("mug", scene(0))
+    assert list(tiny.gallery.path.parent.iterdir()) == [tiny.gallery.path]
+    assert tiny.gallery.path.stat().st_mode & 0o077 == 0

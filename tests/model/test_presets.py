@@ -1,0 +1,63 @@
+import json
+
+import huggingface_hub
+import onnx
+import pytest
+
+from edgefsl import ModelError, Recognizer
+from edgefsl_runtime.model import presets
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("EDGEFSL_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache" / "models"
+
+
+def offline(*arguments, **options):
+    raise ConnectionError
+
+
+@pytest.mark.parametrize("name", presets.PRESETS)
+def test_each_preset_assembles_and_matches_its_reference_vectors(name):
+    with Recognizer(name, device="cpu") as recognizer:
+        assert recognizer.backend.check() > 0.9999
+
+
+@pytest.mark.parametrize("folder", sorted(presets.PRESET_FOLDER.iterdir()), ids=lambda folder: folder.name)
+def test_the_package_holds_no_weights(folder):
+    assert sum(len(tensor.raw_data) for tensor in onnx.load(folder / "model.onnx").graph.initializer) < 20_000
+    assert json.loads((folder / "manifest.json").read_text())["licence"] == "apache-2.0"
+
+
+def test_first_use_fetches_and_later_use_is_offline(empty_cache, monkeypatch, tmp_path):
+    presets.load_model("default")
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    copy = presets.pull("default", tmp_path / "copy")
+    with Recognizer("default", tmp_path / "g.db") as first, Recognizer(copy) as second:
+        assert (first.model.reference == second.model.reference).all()
+
+
+def test_no_network_or_a_cut_download_leaves_no_model(empty_cache, monkeypatch, tmp_path):
+    (tmp_path / "cut").write_bytes(b"half a file")
+    for download, message in ((offline, "models pull"), (lambda *_, **__: tmp_path / "cut", "expected hash")):
+        monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+        with pytest.raises(ModelError, match=message):
+            presets.load_model("default")
+        assert [path for path in empty_cache.iterdir() if path.is_dir()] == []
+
+
+def test_an_unwritable_cache_names_the_setting(empty_cache):
+    empty_cache.parent.touch()
+    with pytest.raises(ModelError, match="EDGEFSL_CACHE"):
+        presets.load_model("default")
+
+
+def test_pull_mends_a_damaged_cache_and_spares_other_files(empty_cache, tmp_path):
+    graph = presets.pull("default") / "model.onnx"
+    graph.write_bytes(graph.read_bytes()[:1000])
+    with pytest.raises(ModelError, match="pull the model again"):
+        Recognizer("default")
+    assert presets.pull("default").joinpath("model.onnx").stat().st_size > 10**6
+    with pytest.raises(ModelError, match="other files"):
+        presets.pull("default", tmp_path)
