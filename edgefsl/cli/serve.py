@@ -89,6 +89,7 @@ def command(
             pass
         if station.failure:
             raise station.failure
+        note("Every source has ended.")
 
 
 def _invite(urls: list[str], token_file: Path | None, token: str | None) -> None:

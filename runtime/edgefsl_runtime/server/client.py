@@ -83,6 +83,10 @@ class Remote:
         try:
             response = self._http.request(method, f"{self._url}/api/{path}", **content)
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise EdgeFSLError(
+                    f"{self._url} has a certificate that is not trusted. Name it in SSL_CERT_FILE."
+                ) from None
             raise EdgeFSLError(f"Cannot reach {self._url}: {error}. Is `edgefsl serve` running there?") from None
         if response.status_code == 401:
             raise EdgeFSLError(f"{self._url} wants its token. Give it with --token or EDGEFSL_TOKEN.")

@@ -20,7 +20,7 @@ from edgefsl_runtime.sources.source import Kind, Source
 LONGEST = 120.0
 """Seconds after which a lesson that nobody has finished is dropped, with nothing learnt."""
 MOST_AT_ONCE = 4
-_FRAME_RATE = 10
+_FRAME_RATE = 12
 
 
 class Lesson:
@@ -29,12 +29,18 @@ class Lesson:
     def __init__(self, camera: Camera, seconds: float | None) -> None:
         self.id = secrets.token_hex(8)
         self.camera = camera
+        self.source = Source(Kind.MEMORY, "", camera.name, self)
         self.report: Future[Taught] = Future()
-        self._frames: queue.Queue[np.ndarray] = queue.Queue(8)
+        self._frames: queue.Queue[np.ndarray] = queue.Queue(_FRAME_RATE)
         self._ended = threading.Event()
         self._cancelled = False
         self._seconds = seconds
         self._start = self._next = time.monotonic()
+
+    @property
+    def has_time(self) -> bool:
+        """Whether it goes on, and few frames are waiting to be read."""
+        return not self._ended.is_set() and self._frames.qsize() < _FRAME_RATE // 4
 
     def see(self, image: np.ndarray) -> None:
         if (now := time.monotonic()) >= self._next and not self._ended.is_set():
@@ -73,7 +79,7 @@ class Lessons:
         self._workers.shutdown()
 
     def start(
-        self, camera: Camera, first: np.ndarray, learn: Callable[[Source], Taught], seconds: float | None
+        self, camera: Camera, first: np.ndarray, learn: Callable[[Lesson], Taught], seconds: float | None
     ) -> Lesson:
         """Give the camera's frames to `learn` from now on: for `seconds`, or until the lesson is ended."""
         with self._lock:
@@ -82,7 +88,7 @@ class Lessons:
                 raise Busy(f"{MOST_AT_ONCE} lessons are under way already. Try again when one has ended.")
             lesson = Lesson(camera, seconds)
             lesson.see(first)
-            lesson.report = self._workers.submit(learn, Source(Kind.MEMORY, "", camera.name, lesson))
+            lesson.report = self._workers.submit(learn, lesson)
             # A few that are over are kept, so that whoever comes to finish one can learn why it failed.
             over = [each for each in self._lessons if each not in running]
             self._lessons = (*over[-MOST_AT_ONCE:], *running, lesson)

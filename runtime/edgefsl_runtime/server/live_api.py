@@ -1,7 +1,6 @@
 """Routes for what is happening now: the cameras, their pictures, and the events."""
 
 import asyncio
-import io
 import json
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
@@ -12,7 +11,7 @@ from fastapi.responses import StreamingResponse
 from edgefsl_runtime.live.regions import Regions
 from edgefsl_runtime.server.camera import annotated_jpeg, frame_json
 from edgefsl_runtime.server.shapes import TheCamera, TheStation
-from edgefsl_runtime.sources.photos import read_photo
+from edgefsl_runtime.server.uploads import decode_frame
 
 router = APIRouter(prefix="/api")
 
@@ -92,7 +91,7 @@ async def send_frame(
     """Give a server that has no source its next frame. This returns when the frame has been recognised."""
     if station.browser is None:
         raise HTTPException(409, "This server has cameras of its own. To name a photo, use /api/predict.")
-    image = await asyncio.to_thread(read_photo, io.BytesIO(await request.body()), min_side=1080)
+    image = await asyncio.to_thread(decode_frame, await request.body())
     Regions(station.regions.boxes).crop(image, image.shape[1::-1])  # in the frame loop, this error would be fatal
     before = camera.latest
     station.browser.send(image, sender)

@@ -62,7 +62,7 @@ class BrowserCamera:
         self._arrival = threading.Condition()
         self._image: np.ndarray | None = None
         self._sender, self._sent = "", -SILENCE
-        self._closed = False
+        self._is_new, self._closed = True, False
 
     def close(self) -> None:
         with self._arrival:
@@ -77,7 +77,8 @@ class BrowserCamera:
             self._arrival.notify()
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        patience = None  # the first frame may take for ever
+        # At the start it is reported offline at once. Once offline, it waits for a frame for ever.
+        patience, self._is_new = 0.0 if self._is_new else None, False
         while True:
             with self._arrival:
                 self._arrival.wait_for(lambda: self._image is not None or self._closed, patience)
@@ -85,6 +86,6 @@ class BrowserCamera:
             if self._closed:
                 return
             if image is None:
-                raise Unreachable("The browser has stopped sending its camera.")
+                raise Unreachable("No browser is lending its camera.")
             patience = SILENCE
             yield image

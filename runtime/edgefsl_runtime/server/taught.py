@@ -1,9 +1,10 @@
 """One act of teaching, and the report of it that a client gets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from edgefsl_runtime.backends.contract import Backend
 from edgefsl_runtime.enrollment.collecting import Material
 from edgefsl_runtime.enrollment.report import EnrollReport
 from edgefsl_runtime.finding.locating import locate
@@ -39,13 +40,15 @@ def teach(
     negative: bool = False,
     roi: BoxesLike | None = None,
     find: bool = False,
+    backend: Backend | None = None,
 ) -> Taught:
-    """Teach an object, what it is not, or with no name the empty scene."""
+    """Teach an object, what it is not, or with no name the empty scene. `backend` embeds an object's views."""
     member = Member(name or EMPTY_SCENE, negative or name is None)
     before = set(recognizer.gallery.digests(member))
-    if name is None or negative:
-        report = recognizer.enroll_negative(name, material, roi=roi, find=find and name is not None)
+    if member.negative:
+        report = recognizer.enroll_negative(name, material, roi=roi, find=find)
     else:
-        report = recognizer.enroll(name, material, roi=roi, find=find)
+        teacher = replace(recognizer.teacher, backend=backend or recognizer.backend)
+        [report] = teacher.teach([(member, material)], Regions.of(roi, find=find), seconds=None, progress=iter)
     kept = tuple(digest for digest in recognizer.gallery.digests(member) if digest not in before)
     return Taught(**vars(report), message=str(report), kept=kept)

@@ -12,6 +12,7 @@ from edgefsl_runtime.errors import InputError, SourceError
 from edgefsl_runtime.gallery.checkup import SimilarView
 from edgefsl_runtime.live.regions import BoxesLike, Regions
 from edgefsl_runtime.server.camera import Camera, encode
+from edgefsl_runtime.server.head_start import HeadStart
 from edgefsl_runtime.server.lessons import Lesson
 from edgefsl_runtime.server.shapes import (
     Answers,
@@ -177,7 +178,11 @@ def _start(station: Station, camera: Camera, teaching: CameraTeaching, seconds: 
         raise SourceError(f"{camera.name} is offline. Teach from photos, or wait until it is back.")
     Regions.of(boxes).crop(latest.image, latest.image.shape[1::-1])  # a bad box is refused now, not after the lesson
 
-    def learn(frames: Source) -> Taught:
-        return teach(station.recognizer, name, frames, negative=teaching.negative, roi=boxes, find=find)
+    def learn(lesson: Lesson) -> Taught:
+        if find or teaching.negative or name is None:  # a found object has to be tracked through every frame
+            return teach(station.recognizer, name, lesson.source, negative=teaching.negative, roi=boxes, find=find)
+        with HeadStart(station.recognizer.backend) as backend:
+            frames = backend.candidates(lesson, Regions.of(boxes))
+            return teach(station.recognizer, name, frames, roi=boxes, backend=backend)
 
     return station.lessons.start(camera, latest.image, learn, seconds)

@@ -1,5 +1,6 @@
 """Uploaded photos, which take the same way through the recogniser as files on disk."""
 
+import io
 import json
 import shutil
 import tempfile
@@ -10,9 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from fastapi import UploadFile
 
 from edgefsl_runtime.errors import InputError, SourceError
+from edgefsl_runtime.sources.photos import read_photo
 
 MOST_BOXES = 256
 _DECODING = threading.BoundedSemaphore(2)  # a photo at the size limit takes about a gigabyte to decode
@@ -48,6 +51,12 @@ def saved(files: Sequence[UploadFile]) -> Iterator[Uploads]:
             yield uploads
         except (InputError, SourceError) as error:
             raise type(error)(uploads.in_senders_words(str(error))) from None
+
+
+def decode_frame(content: bytes) -> np.ndarray:
+    """One frame of a browser's camera, as uint8 BGR."""
+    with _DECODING:
+        return read_photo(io.BytesIO(content), min_side=1080)
 
 
 def parse_boxes(text: str | None) -> Any:

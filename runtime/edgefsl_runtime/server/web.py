@@ -2,6 +2,7 @@
 
 import errno
 import ipaddress
+import logging
 import os
 import re
 import secrets
@@ -76,8 +77,12 @@ class WebServer:
     def close(self) -> None:
         if self._running is not None:
             server, thread = self._running
+            # uvicorn cuts off a viewer that has stopped reading, as it should, but logs that with a traceback.
+            logger, silence = logging.getLogger("uvicorn.error"), logging.Filter("nothing")
+            logger.addFilter(silence)
             server.should_exit = True
             thread.join()
+            logger.removeFilter(silence)
         self._socket.close()
 
     def start(self, station: Station) -> None:

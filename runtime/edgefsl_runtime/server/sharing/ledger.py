@@ -7,7 +7,7 @@ Enrolling, forgetting, renaming and undoing all come down to that, whichever pro
 
 import json
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from edgefsl_runtime.enrollment.views import View, digest_of
@@ -103,6 +103,6 @@ def _stored(connection: sqlite3.Connection) -> set[str]:
     return {digest for (digest,) in connection.execute("SELECT digest FROM embeddings")}
 
 
-def _show(names: Iterable[str]) -> str:
-    shown = sorted(name or "the empty scene" for name in names)
-    return " and ".join(shown) if len(shown) <= 2 else f"{len(shown)} objects"
+def _show(names: set[str]) -> str:
+    """Several are only counted, or a purged name would live on in the description of a change that stays."""
+    return f"{len(names)} objects" if len(names) > 1 else min(names) or "the empty scene"
