@@ -66,7 +66,7 @@ def test_held_out_scores_are_near_those_of_a_real_refit(tiny_model):
     refitted = []
     for index in range(6):
         without = [each[1:] if other == index else each for other, each in enumerate(views)]
-        refitted.append(fit(without, model, Rule()).head.score(views[index, :1, :9].mean(axis=1))[0, index])
+        refitted.append(fit(without, model, Rule()).head.score(views[index, :1, 0])[0, index])
     np.testing.assert_allclose(estimated, refitted, atol=0.04)
 
 

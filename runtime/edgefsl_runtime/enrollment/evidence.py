@@ -1,7 +1,7 @@
 """How the gallery's own views would score if they had not been enrolled."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -33,7 +33,9 @@ class Probes:
     """Views in the head's space, with what it takes to leave each one out of its class weight and of the metric."""
 
     vectors: np.ndarray
-    """float32 (P, R), projected but not at unit length."""
+    """float32 (P, R): the views as a query would be, projected but not at unit length."""
+    residuals: np.ndarray
+    """float32 (P, R): what each adds to its class mean, less that mean."""
     owners: np.ndarray
     """int64 (P,): each view's class."""
     shots: np.ndarray
@@ -45,11 +47,11 @@ class Probes:
         return len(self.owners)
 
     def take(self, selection: np.ndarray | slice) -> "Probes":
-        return Probes(self.vectors[selection], self.owners[selection], self.shots[selection], self.weights[selection])
+        return Probes(*(getattr(self, field.name)[selection] for field in fields(self)))
 
     def own_scores(self, classes: Classes) -> np.ndarray:
         """(P,): each view's cosine with the weight that its class's other views give; NaN where there are none."""
-        residuals, gain = self._leave_out(classes)
+        residuals, gain = self.residuals, self._gain()
         alone = self.shots < 2
         share = classes.pull[self.owners] / np.where(alone, 1, self.shots - 1)
         others = classes.rows[self.owners] - share[:, None] * residuals
@@ -60,23 +62,22 @@ class Probes:
 
     def rival_scores(self, classes: Classes) -> np.ndarray:
         """(P, C): each view's cosine with every class's row, and -1 for its own class."""
-        scores = self.scores_against(classes, classes.rows)
+        scores = self.scores_against(classes.rows)
         scores[np.arange(len(self)), self.owners] = -1
         return scores
 
-    def scores_against(self, classes: Classes, rows: np.ndarray) -> np.ndarray:
+    def scores_against(self, rows: np.ndarray) -> np.ndarray:
         """(P, M): each view's cosine with (M, R) unit `rows` of other classes."""
-        residuals, gain = self._leave_out(classes)
+        residuals, gain = self.residuals, self._gain()
         along, rows_along = dot(self.vectors, residuals), residuals @ rows.T
         product = self.vectors @ rows.T + (gain * along)[:, None] * rows_along
         lengths = (dot(self.vectors, self.vectors) + gain * along**2)[:, None] * (1 + gain[:, None] * rows_along**2)
         return product / np.sqrt(lengths + 1e-20)
 
-    def _leave_out(self, classes: Classes) -> tuple[np.ndarray, np.ndarray]:
+    def _gain(self) -> np.ndarray:
         # The metric has learnt to ignore each view's own residual r, which would make every view look perfect.
         # Taking r out of the scatter adds gain·⟨a, r⟩⟨b, r⟩ to each inner product ⟨a, b⟩ (Sherman and Morrison).
-        residuals = self.vectors - classes.means[self.owners]
-        return residuals, self.weights / np.maximum(1 - self.weights * dot(residuals, residuals), 1e-3)
+        return self.weights / np.maximum(1 - self.weights * dot(self.residuals, self.residuals), 1e-3)
 
 
 @dataclass(frozen=True)
@@ -97,5 +98,5 @@ class Evidence:
     @classmethod
     def empty(cls) -> "Evidence":
         rows, values = np.zeros((0, 1), np.float32), np.zeros(0, np.float32)
-        probes = Probes(rows, np.zeros(0, np.int64), values, values)
+        probes = Probes(rows, rows, np.zeros(0, np.int64), values, values)
         return cls(Classes(rows, rows, values), probes, values, rows, rows, np.zeros((0, 2, 1), np.float32))

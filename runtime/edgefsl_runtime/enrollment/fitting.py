@@ -42,10 +42,10 @@ def fit_head(taught: Taught, model: Model, rule: Rule, generate: Callable[[Summa
 
     mean_row = AUGMENTED_MEAN if rule.augment else PLAIN_MEAN
     means = np.vstack([*(each.vectors[mean_row] for each in taught.objects), *([base.means[kept]] if base else [])])
-    views = _sampled_views(taught, rule, dimension)
+    views = _sampled_views(taught, rule, means)
     weight = 0.0
     if rule.metric:
-        residuals, weight = _residuals(taught, views, means, model.base, rule, rule.metric)
+        residuals, weight = _residuals(taught, views, model.base, rule, rule.metric)
         space = fit_space(means, residuals, round(1 / weight), model.background, rule.metric)
         project: Callable[[np.ndarray], np.ndarray] = space.project
         classes = separate(project(means), rule.metric)
@@ -57,7 +57,7 @@ def fit_head(taught: Taught, model: Model, rule: Rule, generate: Callable[[Summa
             rows[index] = generate(each) if generate else attend(model, taught.sample[index][:, PLAIN])
         classes = Classes(means, rows, dot(rows, means) / (dot(means, means) + 1e-20))
 
-    probes = _probes(views, weight, base, kept, len(own_names), project)
+    probes = _probes(views, weight, base, kept, len(own_names), space if rule.metric else None)
     leading = [
         [_weak_view(sampled[:, PLAIN]), *each.vectors[DECOY_MEANS]]
         for each, sampled in zip(taught.objects[:_OBJECTS_WITH_DECOYS], taught.sample, strict=False)
@@ -94,38 +94,40 @@ def _weak_view(plain: np.ndarray) -> np.ndarray:
     return plain[np.argsort(plain @ plain.sum(axis=0))[len(plain) // 3]]
 
 
-def _sampled_views(taught: Taught, rule: Rule, dimension: int) -> Probes:
-    """One vector for each sampled view, still in the backbone's space."""
+def _sampled_views(taught: Taught, rule: Rule, means: np.ndarray) -> Probes:
+    """The sampled views, still in the backbone's space."""
     counts = [len(views) for views in taught.sample]
-    vectors = [view_vectors(views, rule) for views in taught.sample]
+    plain = np.vstack([means[:0], *(views[:, PLAIN] for views in taught.sample)])
+    parts = np.vstack([means[:0], *(view_vectors(views, rule) for views in taught.sample)])
     shots = np.repeat([each.shots for each in taught.objects[: len(counts)]], counts).astype(np.float32)
     owners = np.repeat(np.arange(len(counts)), counts)
-    return Probes(np.vstack([np.zeros((0, dimension), np.float32), *vectors]), owners, shots, np.zeros_like(shots))
+    return Probes(plain, parts - means[owners], owners, shots, np.zeros_like(shots))
 
 
 def _residuals(
-    taught: Taught, views: Probes, means: np.ndarray, base: BaseClasses | None, rule: Rule, settings: MetricSettings
+    taught: Taught, views: Probes, base: BaseClasses | None, rule: Rule, settings: MetricSettings
 ) -> tuple[np.ndarray, float]:
     """Rows whose products sum to the within-class scatter, and the weight that one view has in it."""
     # The base classes' scatter counts as much as all the views together, and at most as 100 of them.
     from_base = min(max(len(views), 10), 100) if base and len(base.residuals) else 0
     weight = 1 / max(len(views) + from_base, 1)
-    parts = [(views.vectors - means[views.owners]) * weight**0.5]
+    parts = [views.residuals * weight**0.5]
     if base and from_base:
         parts.append(base.residuals * (from_base * weight / len(base.residuals)) ** 0.5)
     if rule.augment and len(views):
         step = -(-len(views) // _VIEWS_WITH_COPIES)
         copies = np.stack([view[WITH_COPIES] for sampled in taught.sample for view in sampled][::step])
-        copies -= views.vectors[::step, None]
+        copies -= copies.mean(axis=1, keepdims=True)
         copies = copies.reshape(-1, copies.shape[-1])
         parts.append(copies * (settings.copy_weight * len(views) * weight / len(copies)) ** 0.5)
     return np.vstack(parts), weight
 
 
 def _probes(
-    views: Probes, weight: float, base: BaseClasses | None, kept: np.ndarray, first_base: int, project: Callable
+    views: Probes, weight: float, base: BaseClasses | None, kept: np.ndarray, first_base: int, space: Space | None
 ) -> Probes:
     vectors, owners, shots = views.vectors, views.owners, views.shots
+    residuals = views.residuals @ space.projection if space else views.residuals
     # Leaving a view out also moves its class mean, which takes K / (K - 1) times its residual from the scatter.
     weights = weight * shots / np.maximum(shots - 1, 1)
     if base:
@@ -134,7 +136,8 @@ def _probes(
         owners = np.concatenate([owners, first_base + np.searchsorted(kept, base.held_out_labels[shown])])
         shots = np.concatenate([shots, np.full(shown.sum(), np.inf, np.float32)])
         weights = np.concatenate([weights, np.zeros(shown.sum(), np.float32)])
-    return Probes(project(vectors), owners, shots, weights)
+    residuals = np.pad(residuals, ((0, len(owners) - len(residuals)), (0, 0)))
+    return Probes(space.project(vectors) if space else vectors, residuals, owners, shots, weights)
 
 
 def _taught_negatives(

@@ -59,10 +59,7 @@ def find_clashes(fit: Fit, index: int) -> dict[str, Any]:
         return {}
     similarity = fit.evidence.classes.similarities([index])[0]
     similarity[index] = -2
-    drawn = (
-        fit.evidence.probes.scores_against(fit.evidence.classes, rows[index : index + 1])[:, 0]
-        > fit.evidence.own_scores
-    )
+    drawn = fit.evidence.probes.scores_against(rows[index : index + 1])[:, 0] > fit.evidence.own_scores
     views = np.bincount(fit.evidence.probes.owners, minlength=len(names))
     # One stray view in a handful is common among look-alikes, so a clash takes a third of an object's views.
     at_risk = (similarity >= TWINS) | (3 * np.bincount(fit.evidence.probes.owners[drawn], minlength=len(names)) > views)

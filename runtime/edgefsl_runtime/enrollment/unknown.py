@@ -16,15 +16,15 @@ _DECOY_TRUST = (0.6, 1.0)  # the bare backdrop is cut from a corner, which may h
 class UnknownSettings:
     strictness: float = 0.5
     """The user's control, from 0 to 1. The constants below hold at 0.5."""
-    reach: float = 0.38
+    reach: float = 0.47
     """Where the threshold lies between what other things score (0) and what the object's own views score (1)."""
-    crowding: float = 0.6
+    crowding: float = 0.55
     """How fast the reach grows with what other things score: where those come close, the next one may come closer."""
-    rival_share: float = 0.8
+    rival_share: float = 0.85
     """How much the scores of other taught objects count, as evidence of what an untaught one would score."""
     lone_view: float = 0.5
     """What an object with a single view is expected to score, from other things (0) to a perfect match (1)."""
-    near_copies: float = 0.75
+    near_copies: float = 0.66
     """The most that is expected on that scale. Frames of one clip say little of how things look a minute later."""
 
 

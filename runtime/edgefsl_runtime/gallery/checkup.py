@@ -136,9 +136,11 @@ def _probes(batch: _Batch, fit: Fit, rule: Rule) -> Probes:
         sampled = fit.evidence.probes.weights[fit.evidence.probes.owners == index][: len(digests)]
         weights.append(np.pad(sampled, (0, len(digests) - len(sampled))))
     counts = [len(digests) for _, digests, _ in batch]
+    views, owners = np.vstack([vectors for _, _, vectors in batch]), np.repeat([index for index, _, _ in batch], counts)
     return Probes(
-        fit.head.space.project(np.vstack([view_vectors(vectors, rule) for _, _, vectors in batch])),
-        np.repeat([index for index, _, _ in batch], counts),
+        fit.head.space.project(views[:, PLAIN]),
+        fit.head.space.project(view_vectors(views, rule)) - fit.evidence.classes.means[owners],
+        owners,
         np.repeat(counts, counts).astype(np.float32),
         np.concatenate(weights),
     )
