@@ -64,4 +64,7 @@ def _matte(small: np.ndarray, outline: np.ndarray) -> np.ndarray:
     if enough < _UNLIKE / 5:  # the object has the surface's hue, so colour cannot tell it from a shadow
         return cv2.blur(inside, (3, 3))
     cover = (np.clip(2 * unlike / enough - 1, 0, 1) * cv2.dilate(inside, SQUARE)).astype(np.uint8)
-    return cv2.GaussianBlur(cv2.max(cover, cv2.erode(inside, SQUARE, iterations=_RIM)), (3, 3), 0)
+    # The outermost pixels are tinged by the surface, so they go, except where the object is no thicker than they are.
+    core = cv2.erode(cover, SQUARE)
+    trimmed = cv2.add(core, cv2.subtract(cover, cv2.dilate(core, SQUARE, iterations=2)))
+    return cv2.GaussianBlur(cv2.max(trimmed, cv2.erode(inside, SQUARE, iterations=_RIM)), (3, 3), 0)
