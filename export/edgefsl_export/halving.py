@@ -18,7 +18,7 @@ _EARLY_SHARES = (0, 0.05, 0.1, 0.2, 0.4)
 def halve(graph: onnx.ModelProto, images: Sequence[np.ndarray]) -> onnx.ModelProto:
     """An FP16 copy of a model's graph, fitted to what uint8 (size, size, 3) `images` make it compute."""
     graph = copy_of(graph)
-    hoist_constants(graph.graph)
+    hoist_constants(graph.graph)  # as the conversion will, so that both see the same nodes
     types = infer_types(graph)
     computed = [name for node in graph.graph.node for name in node.output]
     names = [name for name in computed if name in types and types[name].elem_type == TensorProto.FLOAT]

@@ -18,7 +18,7 @@ from edgefsl_export.samples import real_photos, sample_images
 from edgefsl_runtime.atomic import replacing
 from edgefsl_runtime.errors import InputError, ModelError
 from edgefsl_runtime.model.folder import Model, check_replaceable
-from edgefsl_runtime.model.graph import fold_batch_norm
+from edgefsl_runtime.model.graph import fold_batch_norm, hoist_constants
 from edgefsl_runtime.model.manifest import PRECISIONS
 from edgefsl_runtime.model.reference import reference_images
 
@@ -80,6 +80,7 @@ def write_model(
     checked, quantised, fp32 = np.arange(len(images)), None, None
     with replacing(target.out) as folder:
         if target.precision != model.manifest.precision:
+            hoist_constants(graph.graph)
             fold_batch_norm(graph.graph)
         if target.quantises(model.manifest.precision):
             fp32 = replace(model, folder=folder.with_name(f"{folder.name[:50]}.fp32"))

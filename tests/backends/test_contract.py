@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from edgefsl import DeviceError, Recognizer
+from edgefsl_export import convert_model
 from edgefsl_runtime.backends.cpu import CpuBackend
 from edgefsl_runtime.backends.fixed_shapes import FixedShapeBackend
 from edgefsl_runtime.backends.select import open_backend
@@ -14,7 +15,7 @@ from edgefsl_runtime.backends.selftest import exercise, random_head
 from edgefsl_runtime.enrollment.head import Head
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.vectors import dot, unit
-from tests.pictures import scene
+from tests.pictures import save_photos, scene
 from tests.tiny import make_tiny_model
 
 IMAGES = [scene(seed, 32) for seed in range(40)]
@@ -113,3 +114,21 @@ def test_nothing_that_is_not_finite_is_stored(tiny_model, device, monkeypatch):
 def test_another_models_graph_is_refused(model, device, tmp_path):
     with pytest.raises(DeviceError, match="reference vectors"):
         open_backend(replace(model, folder=make_tiny_model(tmp_path / "other", seed=1)), device)
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_a_folder_of_lower_precision_runs(lower_precision, device, precision, caplog):
+    with open_backend(lower_precision[precision], device) as backend:
+        assert backend.precision == precision
+        assert backend.check() > 0.99
+    assert "first choice failed" not in caplog.text
+
+
+@pytest.fixture(scope="module")
+def lower_precision(tiny_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lower")
+    save_photos(folder / "photos", IMAGES)
+    return {
+        name: Model.load(convert_model(tiny_model, folder / name, precision=name, photos=folder / "photos").folder)
+        for name in ("fp16", "int8")
+    }

@@ -2,12 +2,13 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from onnx import helper
 
 from edgefsl_export.probing import cosines, embed_with
 from edgefsl_runtime.backends.fusion import fuse_transformer, spell_out_broadcasts
 from edgefsl_runtime.backends.select import open_backend
 from edgefsl_runtime.model.folder import Model
-from edgefsl_runtime.model.graph import Wiring
+from edgefsl_runtime.model.graph import Wiring, set_nodes
 from edgefsl_runtime.model.half import convert_to_half
 from edgefsl_runtime.model.reference import reference_images
 from tests.export.graphs import export_graph
@@ -25,6 +26,22 @@ def test_every_block_is_fused_and_gives_the_same_vectors(vit_model, half, least)
     assert (counts["MultiHeadAttention"], counts["BiasGelu"], counts["SkipLayerNormalization"]) == (2, 2, 4)
     assert counts["Softmax"] == counts["Erf"] == 0
     assert cosines(embed_with(graph, IMAGES), vit_model.reference).min() > least
+
+
+def test_weights_that_the_graph_transposes_are_fused_too(vit_model):
+    """A preset keeps each weight as its publisher stores it."""
+    graph = vit_model.read_graph()
+    wiring = Wiring(graph.graph)
+    transposes = []
+    for node in graph.graph.node:
+        if node.op_type == "MatMul" and (name := node.input[1]) in wiring.weights:
+            node.input[1] = f"{name}/turned"
+            stored = wiring.add_weight(f"{name}/stored", wiring.value(name).T)
+            transposes.append(helper.make_node("Transpose", [stored], node.input[1:]))
+    set_nodes(graph.graph, [*transposes, *graph.graph.node])
+    fuse_transformer(graph)
+    assert [node.op_type for node in graph.graph.node].count("SkipLayerNormalization") == 4
+    assert cosines(embed_with(graph, IMAGES), vit_model.reference).min() > 0.999999
 
 
 def test_attention_with_another_scale_is_left_alone(vit_model):

@@ -83,6 +83,7 @@ class CudaBackend(FixedShapeBackend):
     def _new_session(self, batch: int) -> Any:
         options = session_options(threads=1)
         options.add_free_dimension_override_by_name(BATCH, batch)  # so the nodes that compute shapes fold away
+        options.add_session_config_entry("session.disable_quant_qdq", "1")  # those rewrites are for the CPU's kernels
         providers = [(self.provider, self._settings)]
         session = self._onnxruntime.InferenceSession(self._graph, options, providers=providers, enable_fallback=0)
         # When the provider's libraries do not load, onnxruntime carries on with the CPU and raises nothing.

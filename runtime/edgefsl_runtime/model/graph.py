@@ -98,13 +98,25 @@ def set_nodes(graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto]) -> None:
 
 
 def hoist_constants(graph: onnx.GraphProto) -> None:
-    """Turn Constant nodes into initializers, so that a rewrite has one place to look for a value."""
-    for index in reversed(range(len(graph.node))):
-        node = graph.node[index]
+    """Turn Constant nodes, and copies or transposes of weights, into initializers, where a rewrite looks for them."""
+    weights, hoisted = {tensor.name: tensor for tensor in graph.initializer}, []
+    for index, node in enumerate(graph.node):
         if node.op_type == "Constant" and node.attribute[0].name == "value":
-            graph.initializer.append(node.attribute[0].t)
-            graph.initializer[-1].name = node.output[0]
-            del graph.node[index]
+            tensor = node.attribute[0].t
+        elif node.op_type in ("Identity", "Transpose") and node.input[0] in weights:
+            tensor = weights[node.input[0]]
+            if node.op_type == "Transpose":
+                tensor = numpy_helper.from_array(
+                    numpy_helper.to_array(tensor).transpose(attribute_of(node, "perm", None))
+                )
+        else:
+            continue
+        weights[node.output[0]] = graph.initializer.add()
+        weights[node.output[0]].CopyFrom(tensor)
+        weights[node.output[0]].name = node.output[0]
+        hoisted.append(index)
+    for index in reversed(hoisted):
+        del graph.node[index]
 
 
 def infer_types(model: onnx.ModelProto) -> dict[str, onnx.TypeProto.Tensor]:
@@ -119,7 +131,7 @@ def attribute_of(node: onnx.NodeProto, name: str, default: Any) -> Any:
 
 
 class Wiring:
-    """Looks things up in a graph, as it was when this was made. Constant nodes are hoisted first."""
+    """Looks things up in a graph, as it was when this was made. Its constants are hoisted first."""
 
     def __init__(self, graph: onnx.GraphProto) -> None:
         hoist_constants(graph)
