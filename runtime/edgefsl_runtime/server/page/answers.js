@@ -3,7 +3,7 @@
 import { ask, form, viewUrl } from "./api.js";
 import { inPicture, stage } from "./stage.js";
 import { learn } from "./teach.js";
-import { $, closeSheet, colourOf, h, nameForm, openSheet, reporting, showList } from "./ui.js";
+import { $, closeSheet, h, nameForm, openSheet, reporting, showList } from "./ui.js";
 
 const CANDIDATES = 3;
 const keyOf = (prediction, index) => prediction.track ?? index;
@@ -29,7 +29,7 @@ function render() {
   const rows = (prediction?.candidates ?? []).slice(0, CANDIDATES).map(({ label, score }) => {
     const bar = h("span.bar");
     bar.style.setProperty("--share", `${100 * Math.max(score, 0)}%`);
-    bar.style.setProperty("--colour", label === prediction.label ? "var(--accent)" : colourOf(null));
+    bar.style.setProperty("--colour", label === prediction.label ? "var(--accent)" : "var(--faint)");
     return h("li", {}, h("span.clipped", {}, label), bar, h("span", {}, score.toFixed(2)));
   });
   $("candidates").replaceChildren(...rows);

@@ -12,6 +12,8 @@ export const stage = Object.assign(new EventTarget(), {
   /** While the picture is held still, the box chosen in it. */
   box: null,
   recording: false,
+  /** Whether the server locates the objects. */
+  finds: false,
 });
 
 let held = false;
@@ -62,6 +64,8 @@ function show(frame) {
     place(boxes[index], box);
     boxes[index].classList.toggle("whole", String(box) === `0,0,${frame.size}`);
     boxes[index].classList.toggle("high", box[1] < 0.14 * frame.size[1]);
+    boxes[index].classList.toggle("far", box[0] > 0.7 * frame.size[0]);
+    boxes[index].classList.toggle("nameless", label === null);
     boxes[index].style.setProperty("--colour", colourOf(label));
     boxes[index].firstChild.textContent = label ?? "unknown";
   });
@@ -131,6 +135,7 @@ function startDrag(down) {
 /** Follow the server's `status`, or with null its absence. */
 export function updateStage(status) {
   const cameras = status?.cameras ?? [];
+  stage.finds = Boolean(status?.find);
   cameras.forEach(({ online, present, source }, index) => {
     const tile = $("tiles").children[index] ?? addCamera(index, cameras.length > 1);
     tile.classList.toggle("offline", !online);

@@ -23,7 +23,9 @@ function render() {
   $("stage").classList.toggle("recording", (stage.recording = Boolean(lesson)));
   $("teach-hint").textContent = stage.box
     ? "Only what is in the box is learnt. Drag again to change it, or tap the picture to go back."
-    : "Turn the object while you hold. Or drag a box around it in the picture, or add photos.";
+    : stage.finds
+      ? "Show the object alone and turn it while you hold. Or tap its box in the picture, or add photos."
+      : "Turn the object while you hold. Or drag a box around it in the picture, or add photos.";
 }
 
 /** Run `request`, which answers with one report or several, and show what came of it. */

@@ -29,10 +29,10 @@ export function showList(parent, items, keyOf, build) {
 }
 
 export function colourOf(name) {
-  if (name === null) return "#5f6b67";
+  if (name === null) return "#e4e9e7";
   let hash = 7;
   for (const character of name) hash = (hash * 131 + character.codePointAt(0)) % 100003;
-  return `hsl(${(hash * 137) % 360} 68% 35%)`;
+  return `hsl(${(hash * 47) % 360} 90% 70%)`;
 }
 
 export const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
