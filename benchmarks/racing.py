@@ -4,12 +4,16 @@ import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 
 import numpy as np
 
 from edgefsl import Recognizer
+from edgefsl_runtime.live.recorder import Recorder
 from edgefsl_runtime.model.preprocess import resize_to
 from edgefsl_runtime.scenes import everyday_scenes
+from edgefsl_runtime.sources.reader import read
+from edgefsl_runtime.sources.source import parse_source
 
 
 def race(
@@ -38,6 +42,14 @@ def race(
 
 def changing_frames(count: int = 16, size_wh: tuple[int, int] = (1280, 720)) -> list[np.ndarray]:
     return [resize_to(scene, *size_wh) for scene in everyday_scenes(count, 512, seed=1)]
+
+
+def make_720p_clip(data: Path, path: Path) -> Path:
+    """The hand-held `box` clip as 720p H.264."""
+    with Recorder(path) as recorder:
+        for frame in read(parse_source(data / "videos" / "box.mp4")):
+            recorder.write(resize_to(frame.image, 1280, 720), frame.index / 30)
+    return path
 
 
 def on_each(predict: Callable[[np.ndarray], object], frames: list[np.ndarray]) -> Callable[[], object]:

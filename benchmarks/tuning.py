@@ -23,7 +23,7 @@ METRIC_GRID = {
     "copy_weight": (0.25, 0.6),
     "ridge": (4.0, 1e3),
 }
-UNKNOWN_GRID = {"reach": (0.3, 0.35, 0.4, 0.45, 0.5), "crowding": (0.4, 0.6, 0.8), "rival_share": (0.6, 0.7, 0.8)}
+UNKNOWN_GRID = {"reach": (0.35, 0.4, 0.45, 0.5, 0.55), "crowding": (0.3, 0.55, 0.8), "rival_share": (0.5, 0.6, 0.7)}
 FALSE_NAME_COST = 1.5
 """How many right names one false name outweighs."""
 

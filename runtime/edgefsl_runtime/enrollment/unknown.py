@@ -16,11 +16,11 @@ _DECOY_TRUST = (0.6, 1.0)  # the bare backdrop is cut from a corner, which may h
 class UnknownSettings:
     strictness: float = 0.5
     """The user's control, from 0 to 1. The constants below hold at 0.5."""
-    reach: float = 0.47
+    reach: float = 0.45
     """Where the threshold lies between what other things score (0) and what the object's own views score (1)."""
     crowding: float = 0.55
     """How fast the reach grows with what other things score: where those come close, the next one may come closer."""
-    rival_share: float = 0.85
+    rival_share: float = 0.6
     """How much the scores of other taught objects count, as evidence of what an untaught one would score."""
     lone_view: float = 0.5
     """What an object with a single view is expected to score, from other things (0) to a perfect match (1)."""
@@ -79,11 +79,12 @@ def _rivals(evidence: Evidence, zero: np.ndarray, share: float) -> np.ndarray:
     if len(zero) < 2 or not len(probes):
         return np.full(len(zero), -1.0)
     scores = probes.take(slice(None, None, -(-len(probes) // _RIVAL_PROBES))).rival_scores(classes)
-    high = np.full(len(zero), np.quantile(scores.max(axis=1), 0.85))
+    high = np.full(len(zero), np.quantile(scores.max(axis=1), 0.7))
     if len(zero) <= _RIVAL_PROBES:  # one pair of twins should not make every other object hard to name
         nearest = classes.similarities(list(range(len(zero)))) - 2 * np.eye(len(zero), dtype=np.float32)
         high = np.minimum(high, nearest.max(axis=1) + 0.2)
-    return zero + share * (high - zero)
+    # A few classes are centred on each other and so look further apart than the next object will be from them.
+    return zero + share * (high - zero + 0.6 * (1 - zero) / len(zero) ** 0.5)
 
 
 def _extend(leading: np.ndarray, count: int, otherwise: float) -> np.ndarray:

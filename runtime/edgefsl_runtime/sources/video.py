@@ -54,11 +54,20 @@ def _read_frames(container: InputContainer, source: Source, *, live: bool) -> It
     period = 1 / float(stream.guessed_rate or 30)
     index = packets = 0
     start = None
+    # Packets pile up while an RTSP stream is being opened. They are old, and arrive with no wait between them.
+    asked = time.monotonic()
+    backlog_until = asked + 1 if source.location.startswith("rtsp") else 0
     for packet in container.demux(stream):
+        if time.monotonic() - asked > 0.005:
+            backlog_until = 0
+        if live and not packets and not packet.is_keyframe:  # what comes before would decode to a grey smear
+            continue
         packets += packet.size > 0
         try:
             decoded = packet.decode()
         except av.InvalidDataError:  # a damaged packet; the next key frame mends the picture
+            continue
+        if (asked := time.monotonic()) < backlog_until:
             continue
         for frame in decoded:
             assert isinstance(frame, av.VideoFrame)

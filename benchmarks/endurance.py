@@ -1,0 +1,105 @@
+"""Kills in the middle of writes, and a long run on flaky cameras: `python -m benchmarks.endurance kills|soak`."""
+
+import itertools
+import random
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import click
+import numpy as np
+import psutil
+
+from benchmarks.racing import changing_frames, fresh_pictures
+from edgefsl import Notice, Recognizer
+from edgefsl_runtime.model.presets import load_model
+from tests.gallery.killing import kill_writer, survivors
+from tests.pictures import save_clip
+from tests.sources.rtsp_server import RtspServer
+
+FPS, CLIP_FRAMES, OBJECTS = 10, 30, 20
+
+
+@click.group()
+def main() -> None:
+    pass
+
+
+@main.command()
+@click.option("--count", default=500)
+def kills(count: int) -> None:
+    """SIGKILL a writer at random moments. The gallery must be whole, and hold all that was acknowledged."""
+    model, rng, state, journals = load_model("default").folder, random.Random(0), {}, 0
+    with tempfile.TemporaryDirectory() as folder:
+        for _ in range(count):
+            possible = kill_writer(Path(folder, "gallery.db"), model, state, rng)
+            journals += Path(folder, "gallery.db-journal").exists()
+            state = survivors(Path(folder, "gallery.db"))
+            assert state in possible, f"{state} is none of {possible}"
+    print(f"{count} kills, {journals} of them inside a write transaction: nothing lost, nothing unreadable")
+
+
+@main.command()
+@click.option("--minutes", default=30.0)
+@click.option("--reconnects", default=100)
+def soak(minutes: float, reconnects: int) -> None:
+    """Four looping 640×360 RTSP streams at 10 fps, with cameras dropping out and an object taught every 5 s."""
+    frames = changing_frames(CLIP_FRAMES, (640, 360))
+    for index, frame in enumerate(frames):
+        frame[:32, :32] = 10 + 8 * index  # the frame's number, by which its true age is found
+    paths, done = [f"camera{number}" for number in range(4)], threading.Event()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        RtspServer(Path(folder), save_clip(Path(folder, "clip.mp4"), frames, FPS), paths=paths) as server,
+        Recognizer(gallery=Path(folder, "gallery.db")) as recognizer,
+        ThreadPoolExecutor() as pool,
+        closing(recognizer.watch(server.urls)) as items,
+    ):
+
+        def keep_teaching() -> int:
+            pictures = fresh_pictures()
+            for number in itertools.count():
+                if number >= OBJECTS:
+                    recognizer.forget(f"object {number - OBJECTS}")
+                recognizer.enroll(f"object {number}", list(itertools.islice(pictures, 3)))
+                if done.wait(5):
+                    break
+            return number + 1
+
+        def keep_dropping() -> None:
+            for number in range(reconnects):
+                if not done.wait(60 * minutes / (reconnects + 2)):
+                    server.drop(number % 4)
+
+        teaching, _ = pool.submit(keep_teaching), pool.submit(keep_dropping)
+        process, start = psutil.Process(), time.monotonic()
+        ages, returns, report_at = np.zeros(10_001, np.int64), 0, minutes / 6
+        try:
+            for item in items:
+                elapsed = (time.monotonic() - start) / 60
+                if isinstance(item, Notice):
+                    returns += item.kind == "online"
+                elif item is not None:
+                    index = round((float(item.image[8:24, 8:24].mean()) - 10) / 8)
+                    ages[min(10_000, round(1000 * (time.monotonic() - server.sent[paths[item.lane]][index])))] += 1
+                if elapsed >= report_at:
+                    usage = f"{process.memory_info().rss / 1e6:.1f} MB, {process.num_threads()} threads"
+                    print(
+                        f"{elapsed:5.1f} min: {usage}, {process.num_fds()} files, {returns} reconnects, {ages.sum()} frames",
+                        flush=True,
+                    )
+                    report_at += minutes / 6
+                    if elapsed >= minutes:
+                        break
+        finally:
+            done.set()
+        median, high, oldest = np.searchsorted(ages.cumsum(), ages.sum() * np.array([0.5, 0.999, 1]))
+        print(f"Age from sending to the answer: median {median} ms, 99.9% {high} ms, most {oldest} ms")
+        print(f"{ages[500:].sum()} frames were 0.5 s old or more; {teaching.result()} enrolments")
+
+
+if __name__ == "__main__":
+    main()
