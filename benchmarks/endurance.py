@@ -87,10 +87,8 @@ def soak(minutes: float, reconnects: int) -> None:
                     ages[min(10_000, round(1000 * (time.monotonic() - server.sent[paths[item.lane]][index])))] += 1
                 if elapsed >= report_at:
                     usage = f"{process.memory_info().rss / 1e6:.1f} MB, {process.num_threads()} threads"
-                    print(
-                        f"{elapsed:5.1f} min: {usage}, {process.num_fds()} files, {returns} reconnects, {ages.sum()} frames",
-                        flush=True,
-                    )
+                    counts = f"{process.num_fds()} files, {returns} reconnects, {ages.sum()} frames"
+                    print(f"{elapsed:5.1f} min: {usage}, {counts}", flush=True)
                     report_at += minutes / 6
                     if elapsed >= minutes:
                         break
