@@ -24,13 +24,14 @@ import cv2
 import numpy as np
 
 from edgefsl import Recognizer
+from edgefsl.demo import belt
 from edgefsl_runtime.live.events import Steadier
-from edgefsl_runtime.live.recorder import Recorder
 from edgefsl_runtime.sources.frames import Frame
 from edgefsl_runtime.sources.reader import read
 from edgefsl_runtime.sources.source import parse_source
+from tests.pictures import save_clip
 
-SECONDS = 3.0
+SECONDS = 2.0
 
 
 def frames_of(path: Path) -> list[np.ndarray]:
@@ -76,7 +77,7 @@ def viewing(port: int) -> Iterator[list[tuple[float, str | None]]]:
             while not stop.is_set():
                 if frame := ask(connection, f"cameras/0/frame?after={after}"):
                     after = frame["frame"]
-                    seen.append((time.monotonic(), frame["predictions"][0]["label"]))
+                    seen.append((time.monotonic(), next((each["label"] for each in frame["predictions"]), None)))
                 if time.monotonic() - polled > 0.7:
                     polled = time.monotonic()
                     ask(connection, "status")
@@ -126,7 +127,7 @@ def rate_of_serve(url: str, gallery: Path) -> tuple[float, float]:
     """Frames a second that are recognised, and that the slowest of three viewers gets."""
     with serving(url, gallery) as server, ExitStack() as viewers:
         seen = [viewers.enter_context(viewing(server.port)) for _ in range(3)]
-        time.sleep(0.5)
+        time.sleep(1)
         first, start = ask(server, "status")["cameras"][0]["frames"], time.monotonic()
         time.sleep(SECONDS)
         last, seconds = ask(server, "status")["cameras"][0]["frames"], time.monotonic() - start
@@ -137,17 +138,17 @@ def frame_rates(frames: list[np.ndarray], gallery: Path) -> None:
     jpegs = [cv2.imencode(".jpg", frame, (cv2.IMWRITE_JPEG_QUALITY, 70))[1].tobytes() for frame in frames]
     for rate in (30, 500):
         with network_camera(jpegs, rate) as url:
-            pairs = [(rate_of_run(url, gallery), *rate_of_serve(url, gallery)) for _ in range(1 if rate == 30 else 2)]
-        alone, served, viewed = np.mean(pairs, axis=0)
+            pairs = [(rate_of_run(url, gallery), *rate_of_serve(url, gallery)) for _ in range(1 if rate == 30 else 3)]
+        alone, served, viewed = np.median(pairs, axis=0)
         print(
             f"Camera at {rate} fps: run {alone:.0f} fps, serve with three viewers {served:.0f} fps = "
             f"{served / alone:.0%} (target 80%); each viewer gets {viewed:.0f} fps"
         )
 
 
-def teaching(video: Path, gallery: Path) -> None:
+def teaching(video: Path, gallery: Path, *options: str) -> None:
     delays, gaps, views = [], [], []
-    with serving(video, gallery) as server, viewing(server.port) as seen:
+    with serving(video, gallery, *options) as server, viewing(server.port) as seen:
         for _ in range(3):
             time.sleep(0.5)
             start = time.monotonic()
@@ -161,16 +162,14 @@ def teaching(video: Path, gallery: Path) -> None:
             gaps.append(np.diff([at for at, _ in seen if at >= start]).max())
             ask(server, "gallery/undo", {})
     print(
-        f"End of a 3 s lesson ({max(views)} views) to the right label at a viewer: median "
+        f"{' '.join([video.name, *options])}: end of a 3 s lesson ({max(views)} views) to the right label at a viewer: median "
         f"{statistics.median(delays):.2f} s, worst {max(delays):.2f} s (target 1 s); "
         f"longest gap in the video {max(gaps):.2f} s (target 0.5 s)"
     )
 
 
 def appearances(clips: dict[str, list[np.ndarray]], joined: Path) -> None:
-    with Recorder(joined) as recorder:
-        for index, frame in enumerate(itertools.chain(*clips.values())):
-            recorder.write(frame, index / 30)
+    save_clip(joined, itertools.chain(*clips.values()))
     lessons = {
         "its first 3 seconds": lambda frames: [frames[:90]],
         "5 frames across the clip": lambda frames: frames[:: len(frames) // 5][:5],
@@ -197,6 +196,8 @@ def main(data: Path) -> None:
         with Recognizer(gallery=gallery, device="cpu") as recognizer:
             recognizer.enroll("cup", [clips["cup"][:90]])
         teaching(data / "videos" / "box.mp4", gallery)
+        can = save_clip(Path(folder, "can.mp4"), belt.showing("can"))
+        teaching(can, gallery, "--find")
         frame_rates(clips["cup"], gallery)
 
 

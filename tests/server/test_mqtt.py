@@ -72,8 +72,8 @@ def test_events_and_state_outlive_a_restart_of_the_broker(server, camera, mosqui
         events = [(each["event"], each["label"]) for each in heard.all("edgefsl/till/events")]
         assert events[-2:] == [("left", NAME), ("appeared", "cup")]
     mosquitto.stop()
-    mosquitto.start()
     eventually(lambda: not broker.is_connected)
+    mosquitto.start()
     eventually(lambda: broker.is_connected)
     with Listener(mosquitto.port) as heard:
         eventually(lambda: heard.last("edgefsl/till/availability") == "online")

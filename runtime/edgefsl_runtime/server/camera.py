@@ -15,13 +15,15 @@ import numpy as np
 from edgefsl_runtime.live.events import Event
 from edgefsl_runtime.live.overlay import RateMeter, annotate
 from edgefsl_runtime.model.preprocess import resize_to
+from edgefsl_runtime.parallel import core_count
 from edgefsl_runtime.predictions import Result
 from edgefsl_runtime.server.bell import Bell
 
 VIEW_SIDE = 960
 # Pictures a second for viewers. While recognition cannot keep up with the camera, it has the processor first.
 _VIEW_RATE = 30
-_VIEW_RATE_UNDER_LOAD = 10
+_VIEW_RATE_UNDER_LOAD = 8
+_BUSY = 0.75
 
 
 def encode(image: np.ndarray, *, side: int | None = VIEW_SIDE, quality: int = 80) -> bytes:
@@ -51,6 +53,19 @@ class _Rendering:
     content: "asyncio.Future[bytes]"
 
 
+class _Load:
+    """The share of the processor that this process has used of late."""
+
+    def __init__(self) -> None:
+        self._at, self._used, self._share = time.monotonic(), time.process_time(), 0.0
+
+    def share(self) -> float:
+        if (seconds := time.monotonic() - self._at) >= 0.5:
+            self._share = (time.process_time() - self._used) / seconds / core_count()
+            self._at, self._used = time.monotonic(), time.process_time()
+        return self._share
+
+
 class Camera:
     """The frame loop writes, and any thread reads. Viewers come from one event loop."""
 
@@ -64,7 +79,7 @@ class Camera:
         self.frames = self.dropped = 0
         self._meter = RateMeter()
         self._recent_drops: deque[int] = deque([0], maxlen=30)
-        self._bell = Bell()
+        self._bell, self._load = Bell(), _Load()
         self._renderings: dict[Callable[[Result], bytes], _Rendering] = {}
 
     @property
@@ -115,8 +130,8 @@ class Camera:
 
         All viewers share each rendering, so a second viewer costs next to nothing, and no viewer costs nothing.
         """
-        under_load = self._recent_drops[-1] - self._recent_drops[0] >= 3
-        period = 0.8 / _VIEW_RATE if not under_load else 1 / _VIEW_RATE_UNDER_LOAD
+        under_load = self._recent_drops[-1] - self._recent_drops[0] >= 3 or self._load.share() > _BUSY
+        period = 1 / _VIEW_RATE_UNDER_LOAD if under_load else 0.8 / _VIEW_RATE  # with room for a camera's jitter
         if (last := self._renderings.get(render)) and last.frame == after:
             await asyncio.sleep(last.made + period - time.monotonic())
         if (result := await self.next_result(after, 1.0)) is None:

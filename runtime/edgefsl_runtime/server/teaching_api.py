@@ -181,8 +181,8 @@ def _start(station: Station, camera: Camera, teaching: CameraTeaching, seconds: 
     def learn(lesson: Lesson) -> Taught:
         if find or teaching.negative or name is None:  # a found object has to be tracked through every frame
             return teach(station.recognizer, name, lesson.source, negative=teaching.negative, roi=boxes, find=find)
-        with HeadStart(station.recognizer.backend) as backend:
-            frames = backend.candidates(lesson, Regions.of(boxes))
-            return teach(station.recognizer, name, frames, roi=boxes, backend=backend)
+        backend = HeadStart(station.recognizer.backend)
+        frames = backend.candidates(lesson, Regions.of(boxes))
+        return teach(station.recognizer, name, frames, roi=boxes, backend=backend)
 
     return station.lessons.start(camera, latest.image, learn, seconds)

@@ -14,19 +14,21 @@ function resolve(schema = {}) {
 function field(name, schema, isRequired, text) {
   const { type, format, contentMediaType } = resolve(schema);
   const kind = format === "binary" || contentMediaType ? "file" : type;
-  return h("li", {}, h("code", {}, name), h("span.hint", {}, ` ${kind}${isRequired ? ", required" : ""} `), prose(text));
+  const facts = ` ${kind}${isRequired ? ", required" : ""} `;
+  return h("li", {}, h("code", {}, name), h("span.hint", {}, facts), prose(text));
 }
 
 function route({ path, method, parameters = [], requestBody, description: text }) {
   const [type, { schema } = {}] = Object.entries(requestBody?.content ?? {})[0] ?? [];
   const { properties = {}, required = [] } = resolve(schema);
+  const bodyField = ([name, each]) => field(name, each, required.includes(name), each.description);
   return h(
     "details.route",
     {},
     h("summary", {}, h("b", {}, method.toUpperCase()), h("code", {}, path), h("span.hint", {}, prose(text))),
     h("ul", {}, parameters.map((each) => field(each.name, each.schema, each.required, each.description))),
     type && h("p", {}, h("strong", {}, `Body: ${type}`)),
-    h("ul", {}, Object.entries(properties).map(([name, each]) => field(name, each, required.includes(name), each.description))),
+    h("ul", {}, Object.entries(properties).map(bodyField)),
   );
 }
 

@@ -141,14 +141,16 @@ export function updateStage(status) {
     tile.classList.toggle("offline", !online);
     tile.setAttribute("aria-pressed", index === stage.camera);
     tile.title = source;
-    tile.lastChild.textContent = `${index} · ${online ? present.map((each) => each.label).join(", ") || "–" : "offline"}`;
+    const labels = present.map((each) => each.label).join(", ") || "–";
+    tile.lastChild.textContent = `${index} · ${online ? labels : "offline"}`;
   });
   $("tiles").hidden = cameras.length < 2;
   const camera = cameras[stage.camera];
   $("source").textContent = camera?.source ?? "";
   $("rate").textContent = camera?.online ? `${camera.fps.toFixed(0)} fps on ${status.device}` : "";
   $("curtain").hidden = Boolean(camera?.online) || held;
-  $("curtain-text").textContent = camera ? camera.problem ?? "Waiting for the camera…" : "The server cannot be reached.";
+  const reason = camera ? camera.problem ?? "Waiting for the camera…" : "The server cannot be reached.";
+  $("curtain-text").textContent = reason;
   if (!$("curtain").hidden && stage.frame) show(null);
 }
 

@@ -3,7 +3,7 @@
 import { ask, form, viewUrl } from "./api.js";
 import { refreshGallery, undoer } from "./gallery.js";
 import { inPicture, resume, stage } from "./stage.js";
-import { $, h, nameForm, closeSheet, openSheet, plural, reporting, toast } from "./ui.js";
+import { $, closeSheet, h, nameForm, openSheet, plural, reporting, toast } from "./ui.js";
 
 const TAP = 400; // milliseconds; a shorter press records for TAP_SECONDS, which also serves keyboards
 const TAP_SECONDS = 3;
@@ -108,8 +108,8 @@ function teachPhotos(images) {
     closeSheet();
     learn(() => ask("enroll", form({ name, images })));
   };
-  if (typedName()) onname(typedName());
-  else openSheet(`Teach from ${plural(images.length, "photo")}`, nameForm({ label: "Its name", action: "Teach", onname }));
+  if (typedName()) return onname(typedName());
+  openSheet(`Teach from ${plural(images.length, "photo")}`, nameForm({ label: "Its name", action: "Teach", onname }));
 }
 
 const isKey = (event) => [" ", "Enter"].includes(event.key);
