@@ -16,8 +16,8 @@ from edgefsl.evaluation.protocols import all_classes
 from edgefsl.training.deploy import export_checkpoint
 from edgefsl.training.recipe import Recipe
 
-RECIPES = {"defaults": Recipe(), "three-epochs": Recipe(epochs=3), "frozen": Recipe(freeze=True)}
-QI = Recipe(method="imprint", dim=256, epochs=3)
+RECIPES = {"defaults": Recipe(), "frozen": Recipe(freeze=True)}
+QI = Recipe(method="imprint", dim=256)
 QI_TUNING = Recipe(method="imprint", epochs=2)
 SHOTS = 5
 
@@ -41,7 +41,7 @@ class Shop:
     def enrolled(self, scorer, shots) -> str:
         """Top-1 on novel and on base products, all competing, once the photos `shots` are enrolled."""
         result = all_classes(scorer, self.labels, base=len(self.base), support=self.support[:, shots], query=self.query)
-        return f"novel {result.parts['novel'].mean:.1f}, base {result.parts['base'].mean:.1f}, all {result.accuracy.mean:.1f}"
+        return describe(result.truth == result.guess, result.truth < len(self.base))
 
     def novel_alone(self, scorer) -> str:
         """Top-1 among the novel products, at one and at five shots."""
@@ -56,8 +56,12 @@ class Shop:
         """Top-1 with nothing enrolled."""
         best = [each.candidates[0].label for each in recognizer.predict_batch(self.paths[self.support.size :])]
         truth = self.labels[self.query]
-        right, is_base = np.array(best) == np.array(self.base + self.novel)[truth], truth < len(self.base)
-        return f"novel {100 * right[~is_base].mean():.1f}, base {100 * right[is_base].mean():.1f}, all {100 * right.mean():.1f}"
+        return describe(np.array(best) == np.array(self.base + self.novel)[truth], truth < len(self.base))
+
+
+def describe(right: np.ndarray, is_base: np.ndarray) -> str:
+    groups = {"novel": right[~is_base], "base": right[is_base], "all": right}
+    return ", ".join(f"{name} {100 * hits.mean():.1f}" for name, hits in groups.items())
 
 
 def model_folder(shop: Shop, out: Path, recipe: Recipe, **options) -> Path:

@@ -27,7 +27,7 @@ _VARIANT_HELP = "; ".join(f"{method}: {', '.join(variants)}" for method, variant
 @click.option("--freeze", is_flag=True, help="Train only what follows the backbone. Quick on a CPU.")
 @click.option("--size", type=int, metavar="PX", help="The input's side. [default: the backbone's usual one]")
 @click.option("--dim", type=int, help="Width of a linear embedding layer; 0 for none. [default: 512 for timm, else 0]")
-@click.option("--epochs", type=int, help="Passes, or hundreds of episodes, per stage. [default: 6; from scratch 60]")
+@click.option("--epochs", type=int, help="Passes, or hundreds of episodes, per stage. [default: 3; from scratch 60]")
 @click.option("--generator-epochs", type=int, help="Epochs of the second stage of dynamic. [default: --epochs]")
 @click.option("--classes", type=_PATH, metavar="LIST", help="Train on these subfolders, one a line. [default: all]")
 @click.option("--val-classes", type=_PATH, metavar="LIST", help="Validate on these. [default: on held-out photos]")
@@ -100,7 +100,7 @@ def _summary(checkpoint: "Checkpoint", out: Path) -> str:
     lines = [f"Wrote {out}: {checkpoint.recipe.method}, {len(checkpoint.classes)} classes."]
     if "attention" in checkpoint.validation:
         rules = " and ".join(f"{name} {checkpoint.validation[name]:.1f}%" for name in ("imprint", "attention"))
-        lines.append(f"In validation {rules}, so --weights auto takes {checkpoint.preferred_weights}.")
+        lines.append(f"Validation: {rules}. --weights auto takes {checkpoint.preferred_weights}.")
     if not checkpoint.method.no_fixed_embedding:
         lines.append(f"Next: edgefsl export {out} --out DIR")
     return "\n".join(lines)

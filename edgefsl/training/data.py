@@ -1,6 +1,7 @@
 """The photos of a run, decoded once: those trained on, those held out, and the validation classes."""
 
 import itertools
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +11,9 @@ from edgefsl.evaluation.episodes import Sampler
 from edgefsl.evaluation.folders import ClassPhotos, allocate, decode, some
 from edgefsl_runtime.enrollment.views import Shot
 from edgefsl_runtime.errors import InputError
+from edgefsl_runtime.gallery.names import clean_name
 from edgefsl_runtime.gallery.store import Gallery
 
-_HELD_OUT_SHARE = 0.1
 _MOST_HELD_OUT = 30
 _MOST_PER_VALIDATION_CLASS = 200
 
@@ -39,6 +40,14 @@ class TrainingData:
     def trained_labels(self) -> np.ndarray:
         return self.base.labels[self.trained]
 
+    @property
+    def margin(self) -> float:
+        """The points by which a choice must win in validation, to count as better.
+
+        Held-out photos are few and nearly all are named rightly, so they must show more than a standard error.
+        """
+        return 50 / len(self.held_out) ** 0.5 if self.novel is None else 0.0
+
 
 def load_data(
     base: ClassPhotos,
@@ -57,14 +66,10 @@ def load_data(
         images = _with_gallery(images, gallery)
     if len(images.names) < 2:
         raise InputError(f"Training needs two classes or more, and {images.names[0]} is the only one.")
+    if twins := [name for name, count in Counter(map(clean_name, images.names)).items() if count > 1]:
+        raise InputError(f"Two classes would both be called {some(twins)} on the device. Join or rename them.")
     held = np.zeros(len(images.labels), bool)
-    sampler = Sampler(images.labels, seed)
-    for members in sampler.members:
-        # A class of a few shots needs them all; the others speak for it in validation.
-        count = min(round(_HELD_OUT_SHARE * len(members) + 0.01), _MOST_HELD_OUT)
-        held[sampler.rng.permutation(members[members < len(base.paths)])[:count]] = True
-    if not held.any():
-        raise InputError("Too few photos to hold any out for validation: give at least one class five or more.")
+    held[_hold_out(base.labels, seed)] = True
     if rotations:
         images, held = _with_rotations(images), np.tile(held, 4)
     validation = None
@@ -72,6 +77,15 @@ def load_data(
         kept = Sampler(novel.labels, seed).at_most(_MOST_PER_VALIDATION_CLASS)
         validation = Images(novel.names, decode([novel.paths[index] for index in kept], size), novel.labels[kept])
     return TrainingData(images, np.flatnonzero(~held), np.flatnonzero(held), validation)
+
+
+def _hold_out(labels: np.ndarray, seed: int) -> np.ndarray:
+    """About a tenth of each class. One of a few shots among larger classes keeps them all."""
+    sampler, counts = Sampler(labels, seed), np.bincount(labels)
+    if counts.max() < 3:
+        raise InputError("Too few photos to hold any out for validation: give the classes three or more each.")
+    shares = np.clip((counts + 5) // 10, counts >= min(5, counts.max()), _MOST_HELD_OUT)
+    return np.concatenate([sampler.rng.permutation(own)[:n] for own, n in zip(sampler.members, shares, strict=True)])
 
 
 def _with_gallery(images: Images, file: Path) -> Images:

@@ -3,7 +3,6 @@
 import ctypes
 import os
 import platform
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import distributed
 
+from edgefsl_runtime.backends.select import parse_device
 from edgefsl_runtime.errors import DeviceError
 
 
@@ -35,13 +35,14 @@ class Hardware:
 
 
 def choose_device(name: str) -> torch.device:
-    """`auto`, `cpu` or `cuda[:N]`. Under torchrun, each process takes its own GPU."""
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+    """`auto`, `cpu` or `cuda[:N]`. Under torchrun, the processes take one GPU each, from N upwards."""
+    kind, index = parse_device(name)
+    if kind == "cpu" or (kind == "auto" and not torch.cuda.is_available()):
         _reuse_freed_memory()
         return torch.device("cpu")
-    if not (match := re.fullmatch(r"auto|cuda(?::(\d+))?", name)):
-        raise DeviceError(f"PyTorch runs on --device auto, cpu or cuda[:N], not on {name!r}.")
-    index = int(match[1] or os.environ.get("LOCAL_RANK", 0))
+    if kind not in ("auto", "cuda"):
+        raise DeviceError(f"PyTorch runs on --device auto, cpu or cuda[:N], not on {name}.")
+    index += int(os.environ.get("LOCAL_RANK", 0))
     if index >= torch.cuda.device_count():
         raise DeviceError(f"PyTorch finds no CUDA device {index}. Check the driver, or use --device cpu.")
     torch.cuda.set_device(index)

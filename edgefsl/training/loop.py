@@ -111,7 +111,7 @@ class Trainer:
             if state.epoch % self.recipe.validate_every == 0 or state.epoch == stage.epochs:
                 accuracy = self.validation(stage, trunk_frozen=trunk_frozen)
                 state.peak = max(state.peak, accuracy)
-                if accuracy >= state.peak - self.validation.margin:
+                if accuracy >= state.peak - self.data.margin:
                     state.validation[stage.name], state.best_state = accuracy, copy.deepcopy(self.method.state_dict())
             on_epoch(Epoch(stage.name, state.epoch, stage.epochs, loss, accuracy))
 

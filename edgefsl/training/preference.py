@@ -62,7 +62,7 @@ def with_preference(checkpoint: Checkpoint, data: TrainingData, *, shots: int) -
         return float(np.mean(single) + together) / 2
 
     figures = {weights: accuracy(weights) for weights in ("imprint", "attention")}
-    better = max(figures, key=figures.__getitem__)
+    better = "attention" if figures["attention"] > figures["imprint"] + data.margin else "imprint"
     return replace(checkpoint, validation=checkpoint.validation | figures, preferred_weights=better)
 
 

@@ -3,23 +3,23 @@
 import hashlib
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from edgefsl.evaluation.folders import ClassPhotos
-from edgefsl.training.checkpoint import Checkpoint, build_method, read_file, write_file
+from edgefsl.training.checkpoint import Checkpoint, build_method
 from edgefsl.training.data import TrainingData, load_data
 from edgefsl.training.evidence import with_evidence
 from edgefsl.training.hardware import open_hardware
+from edgefsl.training.journal import Journal
 from edgefsl.training.loop import Epoch, Progress, Trainer
-from edgefsl.training.methods.method import Method
 from edgefsl.training.preference import with_preference
 from edgefsl.training.recipe import Recipe
 from edgefsl.training.start import initialise, make_backbone, make_plan, tuned_parameters
-from edgefsl_runtime.errors import InputError, ModelError
+from edgefsl_runtime.errors import InputError
 
 
 def train(
@@ -60,7 +60,7 @@ def train(
             backbone.precision = hardware.fast_precision
         trainer = Trainer(method, data, recipe, plan, hardware)
 
-        journal = _Journal(out, method, asdict(recipe) | {"data": _digest(data), "start_from": str(start_from)})
+        journal = Journal(out, method, asdict(recipe) | {"data": _digest(data), "start_from": str(start_from)})
         state = journal.restore(overwrite=overwrite)
         if state is None:
             state = Progress()
@@ -70,7 +70,8 @@ def train(
             journal.record(epoch, state)
             on_epoch(epoch)
 
-        trainer.run(state, tuned=tuned_parameters(method, source), on_epoch=record)
+        with closing(journal):
+            trainer.run(state, tuned=tuned_parameters(method, source), on_epoch=record)
     if not hardware.leads:
         return None
     backbone.precision = None
@@ -81,45 +82,6 @@ def train(
     checkpoint.save(out)
     journal.file.unlink(missing_ok=True)
     return checkpoint
-
-
-class _Journal:
-    """What a run leaves beside its checkpoint: TensorBoard curves, and until it ends, a file to resume from."""
-
-    def __init__(self, out: Path, method: Method, settings: dict[str, Any]) -> None:
-        self.file, self.curves = out.with_name(f"{out.name}.resume"), out.with_name(f"{out.name}.logs")
-        self.method, self.settings = method, settings
-        self._writer: Any = None
-
-    def restore(self, *, overwrite: bool) -> Progress | None:
-        """Load an unfinished run of the same settings. Any other is an error, unless it may be overwritten."""
-        if not self.file.exists():
-            return None
-        try:
-            saved = read_file(self.file, "training state")
-            if changed := [
-                name for name, value in self.settings.items() if saved["settings"].get(name, value) != value
-            ]:
-                differences = ", ".join(changed).replace("_", "-")
-                raise ModelError(f"{self.file} holds an unfinished run that differs in {differences}.")
-        except ModelError as error:
-            if overwrite:
-                return None
-            raise InputError(f"{error} Only the same command resumes a run; --overwrite starts again.") from None
-        self.method.load_state_dict(saved["state"])
-        return Progress(**saved["progress"])
-
-    def record(self, epoch: Epoch, state: Progress) -> None:
-        contents = {"settings": self.settings, "state": self.method.state_dict(), "progress": vars(state)}
-        write_file(self.file, "training state", contents)
-        if self._writer is None:
-            from torch.utils.tensorboard import SummaryWriter
-
-            self._writer = SummaryWriter(str(self.curves))
-        self._writer.add_scalar(f"{epoch.stage}/loss", epoch.loss, epoch.number)
-        if epoch.validation is not None:
-            self._writer.add_scalar(f"{epoch.stage}/validation", epoch.validation, epoch.number)
-        self._writer.flush()
 
 
 def _check_output(out: Path, *, overwrite: bool) -> None:

@@ -8,6 +8,7 @@ from edgefsl.evaluation.episodes import fit_queries, fit_shots, fit_ways
 from edgefsl.training.backbone import Backbone, EmbeddingLayer
 from edgefsl.training.checkpoint import Checkpoint
 from edgefsl.training.data import TrainingData
+from edgefsl.training.features import compute_features
 from edgefsl.training.loop import Trainer
 from edgefsl.training.methods import METHODS
 from edgefsl.training.methods.imprint import Imprint
@@ -43,13 +44,15 @@ def make_plan(recipe: Recipe, data: TrainingData, *, tuning: bool, processes: in
         if generates and (recipe.ways or 0) == len(counts):
             raise InputError(f"A fake-novel episode must leave some base classes; keep --ways under {len(counts)}.")
         ways = fit_ways(len(counts) - (generates and recipe.ways is None), ways=recipe.ways)
-        queries = fit_queries(
-            data.base.names, counts, shots=shots, queries=recipe.queries, usual=3 if generates else 16
-        )
+        try:
+            usual = 3 if generates else 16
+            queries = fit_queries(data.base.names, counts, shots=shots, queries=recipe.queries, usual=usual)
+        except InputError as error:
+            raise InputError(f"{error} A tenth of each class is held out, and is not counted.") from None
     batch = recipe.batch or (4 if kind.fixed_ways else 1 if kind.episodic else 32 if tuning else 64)
     if not kind.episodic and batch < 2:
         raise InputError("--batch must be at least 2 photos.")
-    epochs = (6 if tuning else 60) if recipe.epochs is None else recipe.epochs
+    epochs = (3 if tuning else 60) if recipe.epochs is None else recipe.epochs
     return Plan(
         photos=len(data.trained),
         ways=ways,
@@ -74,6 +77,7 @@ def initialise(trainer: Trainer, source: Checkpoint | None) -> None:
     method, names = trainer.method, trainer.data.base.names
     if source is None and not method.backbone.spec.pretrained:
         return
+    views = None
     if source is None and isinstance(method.backbone.neck, EmbeddingLayer):
         views = trainer.trunk_views()
         method.backbone.neck.whiten(views.flatten(0, 1), trainer.labels.repeat(len(views)))
@@ -87,4 +91,6 @@ def initialise(trainer: Trainer, source: Checkpoint | None) -> None:
         if name in known:
             method.rows[label] = known[name]
     if new := [label for label, name in enumerate(names) if name not in known]:
-        method.imprint(method.embed(trainer.trunk_views()[0]), trainer.labels, torch.tensor(new))
+        data = trainer.data
+        features = compute_features(method, data.base.pixels, data.trained) if views is None else method.embed(views[0])
+        method.imprint(features, trainer.labels, torch.tensor(new))

@@ -25,8 +25,6 @@ class Validation:
     def __init__(self, method: Method, data: TrainingData, plan: Plan) -> None:
         self.method, self.data, self.plan = method, data, plan
         self._kept: dict[str, torch.Tensor] = {}
-        # Held-out photos are few, so an earlier epoch must win by more than their largest standard error.
-        self.margin = 50 / len(data.held_out) ** 0.5 if data.novel is None else 0.0
         if data.novel is not None:
             counts = np.bincount(data.novel.labels)
             self._queries = fit_queries(data.novel.names, counts, shots=plan.shots, queries=None)

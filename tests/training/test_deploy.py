@@ -55,12 +55,13 @@ def test_evaluation_scores_as_a_recognizer_that_was_really_taught(rule, exported
     np.testing.assert_allclose(scores, [[row[name] for name in BASE + TEST[:3]] for row in real], atol=5e-3)
 
 
-@pytest.mark.parametrize("val_classes", [None, VALIDATION])
-def test_auto_takes_the_rule_that_was_better_in_validation(val_classes, dynamic, photos, tmp_path):
+@pytest.mark.parametrize(("val_classes", "margin"), [(None, 50 / 28**0.5), (VALIDATION, 0)])
+def test_auto_takes_the_rule_that_was_better_in_validation(val_classes, margin, dynamic, photos, tmp_path):
     recipe = small(epochs=0, generator_epochs=1)
     made = train(photos, tmp_path / "m.pt", recipe, classes=BASE, val_classes=val_classes, start_from=dynamic)
     assert min(made.validation["imprint"], made.validation["attention"]) > 50
-    assert made.validation[made.preferred_weights] == max(made.validation["imprint"], made.validation["attention"])
+    lead = made.validation["attention"] - made.validation["imprint"]
+    assert made.preferred_weights == ("attention" if lead > margin else "imprint")
 
 
 def test_the_preference_reaches_the_model_folder(dynamic, exported):
