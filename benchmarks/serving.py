@@ -162,7 +162,8 @@ def teaching(video: Path, gallery: Path, *options: str) -> None:
             gaps.append(np.diff([at for at, _ in seen if at >= start]).max())
             ask(server, "gallery/undo", {})
     print(
-        f"{' '.join([video.name, *options])}: end of a 3 s lesson ({max(views)} views) to the right label at a viewer: median "
+        f"{' '.join([video.name, *options])}: end of a 3 s lesson ({max(views)} views) "
+        "to the right label at a viewer: median "
         f"{statistics.median(delays):.2f} s, worst {max(delays):.2f} s (target 1 s); "
         f"longest gap in the video {max(gaps):.2f} s (target 0.5 s)"
     )
