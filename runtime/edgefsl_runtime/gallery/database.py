@@ -184,6 +184,10 @@ def _open(path: Path) -> sqlite3.Connection:
         )
         if {sql for (sql,) in stored} != set(SCHEMA):
             raise Damage("its tables are not a gallery's")
+        with _transaction(connection, "BEGIN"):  # SQLite would read the missing end of the last page as zeros
+            pages, page_size = (connection.execute(f"PRAGMA page_{what}").fetchone()[0] for what in ("count", "size"))
+            if path.stat().st_size < pages * page_size:
+                raise Damage("it is cut short")
         # The rollback journal, unlike WAL, leaves one file that can be copied. EXTRA also syncs the journal's removal.
         connection.execute("PRAGMA synchronous = EXTRA")
         connection.execute("PRAGMA fullfsync = ON")
