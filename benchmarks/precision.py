@@ -65,7 +65,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--fp16", default="default")
-    parser.add_argument("--int8", default="timm:mobilenetv4_conv_small.e2400_r224_in1k")
+    parser.add_argument("--int8", default="timm:resnet18.a1_in1k")
     parser.add_argument("--top1", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
