@@ -25,8 +25,6 @@ _MOBILENET = (CentredPooling, "mobilenetv3_large_100.ra_in1k")
 _DINO = (ClassToken, "vit_small_patch14_dinov2.lvd142m")
 _V4 = (CentredPooling, "mobilenetv4_conv_small.e2400_r224_in1k")
 RECIPES = {
-    "mobilenetv3-144": (144, [_MOBILENET]),
-    "mobilenetv3-160": (160, [_MOBILENET]),
     "mobilenetv4-192": (192, [_V4]),
     "mobilenetv3-192": (192, [_MOBILENET]),
     "dinov2-mobilenetv3-224": (224, [_DINO, _MOBILENET]),
