@@ -83,12 +83,12 @@ def _check_recognition(
 ) -> Iterator[Finding]:
     from edgefsl_runtime.gallery.binding import choose_model, default_gallery_path
     from edgefsl_runtime.gallery.store import Gallery
-    from edgefsl_runtime.gallery.transfer import read_views
 
     with Gallery(path or default_gallery_path()) as gallery:
 
         def read_gallery() -> str:
-            views = sum(1 for _ in read_views(gallery))
+            gallery.verify()
+            views = sum(gallery.counts().values())
             return f"{gallery.path}: {len(gallery.objects())} objects, {views} views"
 
         yield (readable := _attempt("gallery", read_gallery))

@@ -80,7 +80,7 @@ def test_negatives_rule_out_one_object_or_all(recognizer):
     recognizer.enroll_many({"can": photos("can"), "dice": photos("dice")})
     look_alike = repainted(photos("can", 1, seed=1))
     assert labels(recognizer, look_alike) == ["can"]
-    recognizer.enroll_negative("dice", repainted(photos("can")))
+    recognizer.enroll_negative("dice", repainted([*photos("can", 6, seed=1), *photos("can", 3, seed=2)]))
     assert labels(recognizer, look_alike) == ["can"]
     for owner in ("can", None):
         recognizer.enroll_negative(owner, repainted(photos("can")))
@@ -119,6 +119,17 @@ def test_embeddings_are_unit_float32_whatever_the_batch(tiny):
     np.testing.assert_allclose(np.linalg.norm(embeddings, axis=1), 1, atol=1e-5)
     np.testing.assert_allclose(tiny.embed(np.stack(images[:2])), embeddings[:2], atol=1e-6)
     np.testing.assert_allclose(tiny.embed(images[0]), embeddings[:1], atol=1e-6)
+
+
+def test_a_generator_may_reuse_its_array(tiny):
+    def frames():
+        buffer = np.zeros((64, 64, 3), np.uint8)
+        for image in images:
+            buffer[:] = image
+            yield buffer
+
+    images = [scene(seed) for seed in range(20)]
+    np.testing.assert_allclose(tiny.embed(frames()), tiny.embed(images), atol=1e-6)
 
 
 def test_boxes_are_answered_one_by_one_and_clipped(tiny):

@@ -63,8 +63,8 @@ def check(sheet: Path | None, as_json: bool, **options: Any) -> None:
     """Estimate each object's accuracy from its own views, and say what to mend."""
     report = open_recognizer(options, to_recognise=True).check(sheet=sheet)
     if as_json:
-        for record in (*report.objects, *report.warnings):
-            print_json(asdict(record))
+        for record in (*map(asdict, report.objects), *map(asdict, report.warnings)):
+            print_json(record)
     elif report.objects:
         rows = [
             (each.name, each.shots, "-" if each.accuracy is None else f"{each.accuracy:.0f}%", each.rival or "-")

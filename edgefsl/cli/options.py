@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from edgefsl.cli.output import note
+from edgefsl_runtime.atomic import expand_home
 from edgefsl_runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def _gallery_or_default(context: click.Context, parameter: click.Parameter, valu
 
     if value == "":
         raise click.BadParameter("The path is empty.")
-    return default_gallery_path() if value is None else Path(value).expanduser()
+    return default_gallery_path() if value is None else expand_home(value)
 
 
 def group_options(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:

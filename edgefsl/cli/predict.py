@@ -48,4 +48,4 @@ def command(paths: tuple[str, ...], explain: bool, roi: Any, find: bool, as_json
     if named_failed:
         raise click.exceptions.Exit(1)
     if not answered:
-        raise click.ClickException("None of the photos could be read.")
+        raise click.ClickException("None of the photos could be used.")

@@ -56,6 +56,7 @@ def command(
     """
     from edgefsl_runtime.live.events import LINGER, SETTLE, Steadier
     from edgefsl_runtime.live.playback import play
+    from edgefsl_runtime.live.regions import Regions
     from edgefsl_runtime.sources.frames import Notice
     from edgefsl_runtime.sources.source import parse_sources
 
@@ -67,7 +68,12 @@ def command(
     count, start = 0, time.monotonic()
     steadier = Steadier(parsed, settle=settle or SETTLE, linger=linger or LINGER)
     try:
-        with suppress(KeyboardInterrupt), closing(play(watched, parsed, recognizer, show=show, save=save)) as items:
+        with (
+            suppress(KeyboardInterrupt),
+            closing(
+                play(watched, parsed, recognizer, regions=Regions.of(roi, find=find), show=show, save=save)
+            ) as items,
+        ):
             for item in items:
                 if events:
                     _print_events(steadier.see(item), as_json=as_json)

@@ -38,7 +38,8 @@ class ClassToken(nn.Module):
     def __init__(self, name: str, size: int) -> None:
         super().__init__()
         self.trunk: Any = timm.create_model(name, pretrained=True, num_classes=0)
-        old, new = self.trunk.patch_embed.grid_size[0], size // self.trunk.patch_embed.patch_size[0]
+        patches: Any = self.trunk.patch_embed
+        old, new = patches.grid_size[0], size // patches.patch_size[0]
         resampling = functional.interpolate(torch.eye(old)[None, None], (new, old), mode="bicubic", antialias=True)
         self.resampling = nn.Buffer(resampling[0, 0], persistent=False)
 

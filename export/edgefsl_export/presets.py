@@ -24,7 +24,7 @@ from edgefsl_runtime.model.presets import PRESET_FOLDER, WEIGHTS_FILE, Weights
 _MOBILENET = (CentredPooling, "mobilenetv3_large_100.ra_in1k")
 _DINO = (ClassToken, "vit_small_patch14_dinov2.lvd142m")
 _V4 = (CentredPooling, "mobilenetv4_conv_small.e2400_r224_in1k")
-RECIPES = {
+RECIPES: dict[str, tuple[int, list[tuple[type, str]]]] = {
     "mobilenetv4-192": (192, [_V4]),
     "mobilenetv3-192": (192, [_MOBILENET]),
     "dinov2-mobilenetv3-224": (224, [_DINO, _MOBILENET]),

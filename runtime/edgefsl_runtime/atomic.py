@@ -8,6 +8,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
+def expand_home(path: str | os.PathLike[str]) -> Path:
+    """`Path.expanduser`, except that an unknown `~name` is an ordinary file name and not an error."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 @contextmanager
 def replacing(target: Path, *, keep_existing: bool = False) -> Iterator[Path]:
     """Yield a path at which to build a file or folder. It takes `target`'s place, on disk, if the block succeeds.

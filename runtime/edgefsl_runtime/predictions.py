@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from edgefsl_runtime.enrollment.head import Head, Ranking
+from edgefsl_runtime.enrollment.head import Ranking
 
 Box = tuple[int, int, int, int]
 """x1, y1, x2, y2 in pixels of the upright frame."""
@@ -70,25 +70,31 @@ class Result:
 
 
 def decide(
-    ranking: Ranking, head: Head, regions: Sequence[tuple[Box, int | None]], *, top: int, scale: float | None
+    ranking: Ranking,
+    accepted: np.ndarray,
+    names: Sequence[str],
+    regions: Sequence[tuple[Box, int | None]],
+    *,
+    top: int,
+    scale: float | None,
 ) -> list[Prediction]:
     """A prediction for each row of `ranking`, whose box and track are in `regions`."""
-    top = min(top, len(head.names))
+    top = min(top, len(names))
     rows = zip(
         ranking.classes[:, :top].tolist(),
         ranking.scores[:, :top].clip(-1, 1).tolist(),
         ranking.log_total[:, 0].tolist(),
-        head.accepts(ranking).tolist(),
+        accepted.tolist(),
         regions,
         strict=True,
     )
     predictions = []
-    for classes, scores, log_total, accepted, (box, track) in rows:
+    for classes, scores, log_total, is_named, (box, track) in rows:
         candidates = tuple(
-            Candidate(head.names[index], score, min(1.0, math.exp(scale * score - log_total)) if scale else None)
+            Candidate(names[index], score, math.exp(min(0.0, scale * score - log_total)) if scale else None)
             for index, score in zip(classes, scores, strict=True)
         )
         predictions.append(
-            Prediction(candidates[0].label if accepted else None, scores[0] if top else 0.0, box, candidates, track)
+            Prediction(candidates[0].label if is_named else None, scores[0] if top else 0.0, box, candidates, track)
         )
     return predictions

@@ -29,7 +29,7 @@ from edgefsl_runtime.parallel import map_ahead
 from edgefsl_runtime.predictions import Prediction, Result
 from edgefsl_runtime.scorer import Scorer
 from edgefsl_runtime.sources.frames import Notice
-from edgefsl_runtime.sources.photos import ImageLike, is_one_item, load_image
+from edgefsl_runtime.sources.photos import ImageLike, detached, is_one_item, load_image
 from edgefsl_runtime.sources.source import SourceLike, parse_sources
 from edgefsl_runtime.teacher import Progress, Teacher
 
@@ -289,7 +289,7 @@ class Recognizer:
     def _batches(self, images: Iterable[ImageLike]) -> Iterator[list[Crops]]:
         if is_one_item(images):
             images = [images]  # type: ignore[list-item]
-        prepared = map_ahead(lambda image: self._prepare(image, Regions()), images)
+        prepared = map_ahead(lambda image: self._prepare(image, Regions()), detached(images))
         while batch := list(itertools.islice(prepared, _IMAGES_AT_ONCE)):
             yield batch
 

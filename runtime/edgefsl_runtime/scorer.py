@@ -3,6 +3,8 @@
 import itertools
 from collections.abc import Sequence
 
+import numpy as np
+
 from edgefsl_runtime.backends.contract import Backend
 from edgefsl_runtime.enrollment.head import Head
 from edgefsl_runtime.live.regions import Crops
@@ -22,5 +24,14 @@ class Scorer:
         if not images:
             return [[] for _ in frames]
         ranking = self.backend.rank(images, head)
-        predictions = iter(decide(ranking, head, regions, top=self._top, scale=self.backend.model.manifest.scale))
+        accepted = head.accepts(ranking)
+        if len(head.negatives) > ranking.negatives.shape[1]:
+            # Only the nearest few negatives leave the device. If all of those are other objects', one that applies
+            # may lie behind them. That is rare enough to embed again.
+            unsure = np.flatnonzero(accepted & (ranking.negative_scores[:, -1] > ranking.scores[:, 0])).tolist()
+            if unsure:
+                accepted[unsure] = head.accepts(head.rank(self.backend.embed([images[index] for index in unsure])))
+        predictions = iter(
+            decide(ranking, accepted, head.names, regions, top=self._top, scale=self.backend.model.manifest.scale)
+        )
         return [list(itertools.islice(predictions, len(crops.boxes))) for crops in frames]

@@ -34,6 +34,7 @@ def test_a_mislabelled_view_is_named_and_can_be_removed(taught, tmp_path):
     assert kinds(check) == {("mislabelled", ("can", "dice"))}
     assert check.warnings[0].view == stray
     assert check.objects[0].accuracy == 80
+    assert [each.label for each in taught.predict_batch(photos("dice", seed=4))] == ["dice"] * 3
     with Image.open(tmp_path / "sheet.png") as sheet:
         assert (220, 40, 40) in {colour for _, colour in sheet.getcolors(2**24)}
     taught.gallery.forget("can", view=stray)

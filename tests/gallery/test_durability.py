@@ -57,6 +57,29 @@ def test_damage_is_reported_and_the_file_kept(tiny, damage):
     assert path.read_bytes() == damaged
 
 
+def test_a_dead_gallerys_journal_is_not_replayed_into_a_new_one(tiny):
+    tiny.enroll("old", [scene(seed) for seed in range(5)])
+    journal = tiny.gallery.path.with_name("gallery.db-journal")
+    with closing(sqlite3.connect(tiny.gallery.path)) as writer:
+        writer.executescript(
+            "PRAGMA cache_size = 1; BEGIN; DELETE FROM members; UPDATE pictures SET jpeg = zeroblob(1e6)"
+        )
+        left_behind = journal.read_bytes()
+    tiny.gallery.path.unlink()
+    journal.write_bytes(left_behind)
+    tiny.enroll("new", scene(9))
+    assert survivors(tiny.gallery.path) == {"new": 1}
+
+
+@pytest.mark.parametrize("change", ["shots = 0", "shots = 9", "vectors = x'00'"])
+def test_a_damaged_summary_is_reported(tiny, change):
+    tiny.enroll("a", scene(0))
+    with closing(sqlite3.connect(tiny.gallery.path, isolation_level=None)) as connection:
+        connection.execute(f"UPDATE summaries SET {change}")
+    with pytest.raises(GalleryError, match="damaged"), Recognizer(gallery=tiny.gallery.path) as recognizer:
+        recognizer.predict(scene(0))
+
+
 def test_a_flipped_bit_in_an_embedding_is_noticed(tiny):
     tiny.enroll("a", scene(0))
     stored = tiny.embed([scene(0)]).tobytes()[:16]

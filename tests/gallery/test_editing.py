@@ -7,6 +7,7 @@ import pytest
 
 from edgefsl import Gallery, InputError, Recognizer
 from edgefsl_runtime.gallery import history
+from edgefsl_runtime.gallery.store import Member
 from tests.pictures import scene
 
 
@@ -98,6 +99,21 @@ def test_purge_keeps_a_picture_that_another_object_uses(tiny):
     tiny.enroll_many({"a": scene(0), "b": scene(0)})
     tiny.forget("a", purge=True)
     assert len(tiny.gallery.pictures("b")) == 1
+
+
+def test_purge_follows_renames_and_spares_an_earlier_holder_of_the_name(tiny):
+    tiny.enroll("mug", scene(0))
+    tiny.rename("mug", "cup")
+    tiny.enroll("secret", [scene(1), scene(2)])
+    traces = [b"secret", *(jpeg[-200:] for jpeg in tiny.gallery.pictures("secret"))]
+    tiny.gallery.forget("secret", view=tiny.gallery.digests(Member("secret"))[0])
+    tiny.rename("secret", "mug")
+
+    tiny.forget("mug", purge=True)
+
+    assert not any(trace in tiny.gallery.path.read_bytes() for trace in traces)
+    assert [tiny.undo(), tiny.undo()] == [None, "rename mug to cup"]
+    assert shots(tiny) == {"mug": 1}
 
 
 def test_history_is_bounded(tiny, monkeypatch):

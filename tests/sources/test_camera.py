@@ -19,7 +19,10 @@ from tests.pictures import scene
         ("1", Kind.CAMERA, "1"),
         ("/dev/v4l/by-id/usb-cam", Kind.CAMERA, "/dev/v4l/by-id/usb-cam"),
         ("csi://0", Kind.PIPELINE, "csi://0"),
-        ("rtsp://cam:554/a@b", Kind.STREAM, "rtsp://cam:554/a@b"),
+        ("rtsp://cam:554/live", Kind.STREAM, "rtsp://cam:554/live"),
+        ("rtsp://me:12/34@cam/live", Kind.STREAM, "rtsp://me:***@cam/live"),
+        ("rtsp://me:my pass@[fe80::1%eth0]/live", Kind.STREAM, "rtsp://me:***@[fe80::1%eth0]/live"),
+        ("http://cam/v.cgi?loginuse=me&loginpas=secret", Kind.STREAM, "http://cam/v.cgi?loginuse=me&loginpas=***"),
         ("rtsp://me:p@#%/w@cam:554/live", Kind.STREAM, "rtsp://me:***@cam:554/live"),
         ("http://cam/video?user=me&pwd=secret&fps=5", Kind.STREAM, "http://cam/video?user=me&pwd=***&fps=5"),
         (
@@ -34,12 +37,24 @@ def test_source_strings(text, kind, name):
     assert (source.kind, source.name, repr(source)) == (kind, name, f"Source({name!r})")
 
 
+def test_a_later_at_sign_does_not_move_the_host():
+    assert (
+        parse_source("http://me:p@ss@cam/v?user=bob@mail.invalid").location
+        == "http://me:p%40ss@cam/v?user=bob@mail.invalid"
+    )
+
+
 def test_a_repeated_source_gets_its_own_name():
     assert [source.name for source in parse_sources([["0", "0"], "1"])] == ["0", "0 #2", "1"]
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("missing.mp4", "no such file"), ("ftp://me:pw@cam/", r"me:\*\*\*@cam/: use")]
+    ("text", "message"),
+    [
+        ("missing.mp4", "no such file"),
+        ("me:pw@cam/live", r"me:\*\*\*@cam"),
+        ("ftp://me:pw@cam/", r"me:\*\*\*@cam/: use"),
+    ],
 )
 def test_unknown_sources_are_explained(text, message):
     with pytest.raises(SourceError, match=message):

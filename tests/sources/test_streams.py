@@ -76,6 +76,16 @@ def test_a_stream_that_is_down_stalls_closes_and_returns_at_another_size(tiny, m
     assert frames == sorted(set(frames))
 
 
+def test_a_camera_that_returns_smaller_than_the_box_is_offline_until_it_grows(tiny):
+    with NetworkCamera() as camera, closing(tiny.watch(camera.url, roi=(40, 40, 60, 60))) as items:
+        until(items, is_result)
+        camera.side = 32
+        assert "outside the 32×32 frame" in until(items, notice("offline")).message
+        camera.side = 64
+        until(items, notice("online"))
+        assert until(items, is_result).predictions[0].box == (40, 40, 60, 60)
+
+
 def test_threads_end_with_the_stream(tiny):
     with NetworkCamera() as camera:
         for _ in range(3):

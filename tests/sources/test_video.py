@@ -34,8 +34,18 @@ def test_a_recording_with_no_frame_leaves_the_old_file(tmp_path):
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
 
 
-@pytest.mark.parametrize(("matrix", "turns"), [((0, 1, -1, 0), -1), ((-1, 0, 0, -1), 2), ((0, -1, 1, 0), 1)])
-def test_a_phone_video_is_turned_exactly_once(tmp_path, matrix, turns):
+@pytest.mark.parametrize(
+    ("matrix", "shown"),
+    [
+        ((0, 1, -1, 0), lambda image: np.rot90(image, -1)),
+        ((-1, 0, 0, -1), lambda image: np.rot90(image, 2)),
+        ((0, -1, 1, 0), np.rot90),
+        ((-1, 0, 0, 1), np.fliplr),
+        ((1, 0, 0, -1), np.flipud),
+        ((0, 1, 1, 0), lambda image: image.swapaxes(0, 1)),
+    ],
+)
+def test_a_phone_video_is_turned_exactly_once(tmp_path, matrix, shown):
     def pack(a, b, c, d):
         return np.array([a << 16, b << 16, 0, c << 16, d << 16, 0, 0, 0, 1 << 30], ">i4").tobytes()
 
@@ -44,7 +54,7 @@ def test_a_phone_video_is_turned_exactly_once(tmp_path, matrix, turns):
     track = data.index(b"tkhd")
     (tmp_path / "clip.mp4").write_bytes(data[:track] + data[track:].replace(pack(1, 0, 0, 1), pack(*matrix), 1))
     (frame,) = frames_of(tmp_path / "clip.mp4")
-    assert np.abs(frame.image - np.rot90(image, turns).astype(int)).mean() < 8
+    assert np.abs(frame.image - shown(image).astype(int)).mean() < 8
 
 
 def test_non_square_pixels_are_stretched(tmp_path):
@@ -52,6 +62,23 @@ def test_non_square_pixels_are_stretched(tmp_path):
         stream = container.add_stream("libx264", rate=30, width=64, height=48, options={"x264-params": "sar=2/1"})
         container.mux([*stream.encode(av.VideoFrame(64, 48, "yuv420p")), *stream.encode(None)])
     assert frames_of(tmp_path / "wide.mp4")[0].image.shape == (48, 128, 3)
+
+
+def test_stamps_in_decoding_order_still_give_rising_times(tmp_path):
+    with av.open(str(tmp_path / "clip.mp4"), "w") as container:
+        stream = container.add_stream("libx264", rate=10, width=64, height=64, options={"bf": "3", "b_strategy": "0"})
+        frames = [av.VideoFrame.from_ndarray(scene(0) + np.uint8(step), format="bgr24") for step in range(20)]
+        for index, packet in enumerate(packet for frame in [*frames, None] for packet in stream.encode(frame)):
+            packet.pts = packet.dts = index
+            container.mux(packet)
+    assert [frame.time for frame in frames_of(tmp_path / "clip.mp4")] == pytest.approx(np.arange(20) / 10)
+
+
+def test_an_unknown_codec_is_named(tmp_path):
+    clip = save_clip(tmp_path / "clip.mp4", [scene(0)])
+    clip.write_bytes(clip.read_bytes().replace(b"avc1", b"zzzz").replace(b"avcC", b"zzzC"))
+    with pytest.raises(SourceError, match="codec"):
+        frames_of(clip)
 
 
 def test_a_cut_video_gives_what_is_left_and_says_so(tmp_path):

@@ -123,11 +123,13 @@ class Collector:
 
     def _watch(self, source: Source) -> Generator[Frame, None, None]:
         with closing(self._read(source)) as frames:
+            start = None
             for frame in frames:
+                start = start or frame.captured
                 seconds = self.seconds or (LIVE_SECONDS if frame.live else float("inf"))
                 if frame.live and frame.index == 0:
                     log.info("Watching %s for %g seconds. Turn the object slowly.", source.name, seconds)
-                if frame.time >= seconds:
+                if (frame.captured - start if frame.live else frame.time) >= seconds:  # MJPEG's stamps are made up
                     break
                 self.frames += 1
                 yield frame

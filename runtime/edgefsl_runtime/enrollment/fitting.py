@@ -18,6 +18,7 @@ from edgefsl_runtime.vectors import dot, unit
 
 _VIEWS_WITH_COPIES = 160  # whose copies enter the scatter; more change the metric little and cost time
 _OBJECTS_WITH_DECOYS = 128
+_STRAY = 3  # times its object's usual squared distance from the mean
 
 
 @dataclass(frozen=True)
@@ -95,13 +96,20 @@ def _weak_view(plain: np.ndarray) -> np.ndarray:
 
 
 def _sampled_views(taught: Taught, rule: Rule, means: np.ndarray) -> Probes:
-    """The sampled views, still in the backbone's space."""
+    """The sampled views, still in the backbone's space. Their weights say only whether they count in the scatter."""
     counts = [len(views) for views in taught.sample]
     plain = np.vstack([means[:0], *(views[:, PLAIN] for views in taught.sample)])
     parts = np.vstack([means[:0], *(view_vectors(views, rule) for views in taught.sample)])
     shots = np.repeat([each.shots for each in taught.objects[: len(counts)]], counts).astype(np.float32)
     owners = np.repeat(np.arange(len(counts)), counts)
-    return Probes(plain, parts - means[owners], owners, shots, np.zeros_like(shots))
+    residuals = parts - means[owners]
+    # One view of another object would teach the metric to ignore just what tells the two apart, so an object that
+    # has such a view adds nothing to the scatter.
+    lengths = dot(residuals, residuals)
+    usual = np.array([np.median(each) for each in np.split(lengths, np.cumsum(counts)[:-1]) if len(each)])
+    far = np.flatnonzero(lengths > _STRAY * usual[owners])
+    strays = far[(parts[far] @ means.T - dot(means, means) / 2).argmax(axis=1) != owners[far]]
+    return Probes(plain, residuals, owners, shots, np.isin(owners, owners[strays], invert=True).astype(np.float32))
 
 
 def _residuals(
@@ -111,7 +119,7 @@ def _residuals(
     # The base classes' scatter counts as much as all the views together, and at most as 100 of them.
     from_base = min(max(len(views), 10), 100) if base and len(base.residuals) else 0
     weight = 1 / max(len(views) + from_base, 1)
-    parts = [views.residuals * weight**0.5]
+    parts = [views.residuals * (views.weights[:, None] * weight) ** 0.5]
     if base and from_base:
         parts.append(base.residuals * (from_base * weight / len(base.residuals)) ** 0.5)
     if rule.augment and len(views):
@@ -129,7 +137,7 @@ def _probes(
     vectors, owners, shots = views.vectors, views.owners, views.shots
     residuals = views.residuals @ space.projection if space else views.residuals
     # Leaving a view out also moves its class mean, which takes K / (K - 1) times its residual from the scatter.
-    weights = weight * shots / np.maximum(shots - 1, 1)
+    weights = weight * views.weights * shots / np.maximum(shots - 1, 1)
     if base:
         shown = np.isin(base.held_out_labels, kept)
         vectors = np.vstack([vectors, base.held_out[shown]])

@@ -17,6 +17,7 @@ from edgefsl_runtime.sources.photos import read_photo
 PICTURE_SIDE = 512
 """The longest side of a stored picture: enough to zoom into, and to embed again with a larger model."""
 _VIEWS_PER_BATCH = 5
+_FULL_COLOUR = (7, 0x111111)  # JPEG sampling of 4:4:4, by number: Debian 12's OpenCV has no name for it, and ignores it
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,9 @@ class Shot:
         return cls(picture, resize(picture, size), jpeg)
 
     def jpeg(self) -> bytes:
-        full_colour = (cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
         return (
-            self.stored or cv2.imencode(".jpg", self.picture, (cv2.IMWRITE_JPEG_QUALITY, 92, *full_colour))[1].tobytes()
+            self.stored
+            or cv2.imencode(".jpg", self.picture, (cv2.IMWRITE_JPEG_QUALITY, 92, *_FULL_COLOUR))[1].tobytes()
         )
 
 

@@ -122,7 +122,8 @@ class Database:
             ) from None
         except (sqlite3.DatabaseError, Damage, UnicodeDecodeError) as error:
             raise GalleryError(
-                f"{name} is damaged or not an edgefsl gallery ({error}). It was left as it is; restore it from a copy."
+                f"{name} is damaged or not an edgefsl gallery ({error}). It was left as it is; restore it from a copy, "
+                "and delete any -journal file beside it."
             ) from None
 
 
@@ -205,8 +206,15 @@ def _initialise(connection: sqlite3.Connection) -> sqlite3.Connection:
     return connection
 
 
+def discard_journal(path: Path) -> None:
+    """Before another gallery takes `path`. SQLite would replay a killed writer's journal into whatever is there."""
+    real = path.resolve()
+    real.with_name(f"{real.name}-journal").unlink(missing_ok=True)
+
+
 def _create(path: Path) -> None:
     """Put a whole empty gallery at `path`, private to its owner, unless another process gets there first."""
+    discard_journal(path)
     with replacing(path, keep_existing=True) as new:
         os.close(os.open(new, os.O_CREAT | os.O_WRONLY, 0o600))
         with closing(_new(new.as_uri())) as connection:

@@ -9,7 +9,7 @@ from edgefsl_runtime.enrollment.augment import PLAIN
 from edgefsl_runtime.enrollment.fitting import Fit, attend, fit_head
 from edgefsl_runtime.enrollment.rule import Rule
 from edgefsl_runtime.enrollment.taught import SUMMARY_ROWS, Summary, Taught, plan_sample
-from edgefsl_runtime.gallery.database import read_revision, unpack
+from edgefsl_runtime.gallery.database import Damage, read_revision, unpack
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.store import Gallery, Member
 from edgefsl_runtime.model.folder import Model
@@ -69,6 +69,8 @@ class Follower:
         with self._gallery.database.reading() as connection:
             index = connection.execute("SELECT key, name, negative, shots FROM summaries ORDER BY key, name").fetchall()
             for key, name, negative, shots in index:
+                if not (isinstance(key, str) and isinstance(name, str) and isinstance(shots, int) and shots > 0):
+                    raise Damage("an object's summary cannot be read")
                 if negative:
                     negatives.append((name, key, shots))
                 elif (key, name) in self._summaries:
@@ -96,7 +98,9 @@ class Follower:
         return taught
 
     def _read_views(self, member: Member, count: int) -> np.ndarray:
-        return self._gallery.vectors(self._gallery.digests(member)[:count], self._identity.dimension)
+        if len(digests := self._gallery.digests(member)) < count:
+            raise Damage("an object has lost views")
+        return self._gallery.vectors(digests[:count], self._identity.dimension)
 
     def _generate(self, summary: Summary) -> np.ndarray:
         if summary.key in self._generated:

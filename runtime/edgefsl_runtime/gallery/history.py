@@ -1,5 +1,6 @@
 """Changes to which views belong to which name, each of which can be undone. All of it runs inside a transaction."""
 
+import itertools
 import sqlite3
 import time
 from collections.abc import Iterable
@@ -87,9 +88,23 @@ def describe_undo(undone: str | None) -> str:
 
 def purge(connection: sqlite3.Connection, name: str) -> bool:
     """Erase every trace of `name`, under its earlier names too. False if there is none."""
-    condition = "name = :name OR (removed IS NOT NULL AND digest IN (SELECT digest FROM members WHERE name = :name))"
-    if not _erase(connection, condition, {"name": name}):
+    # Back through the history, `names` holds what the object was called at each point. A name that was renamed away
+    # belonged, before that, to another object, whose history stays.
+    renames = connection.execute(
+        "SELECT DISTINCT old.removed, old.name, new.name FROM members old JOIN members new"
+        " ON new.digest = old.digest AND new.added = old.removed WHERE old.removed IS NOT NULL ORDER BY 1 DESC"
+    ).fetchall()
+    names, until, digests = {name}, float("inf"), []
+    for change, moves in itertools.groupby([*renames, (0, "", "")], key=lambda rename: rename[0]):
+        for each in names:
+            digests += _erase(connection, "name = ? AND added >= ? AND added < ?", (each, change, until))
+        pairs = [(old, new) for _, old, new in moves]
+        names, until = names - {old for old, _ in pairs} | {old for old, new in pairs if new in names}, change
+    if not digests:
         return False
+    for digest in set(digests):  # the same picture may linger under a name that was forgotten or merged
+        in_use = "SELECT 1 FROM members WHERE digest = :digest AND removed IS NULL"
+        _erase(connection, f"digest = :digest AND NOT EXISTS ({in_use})", {"digest": digest})
     connection.execute(
         "DELETE FROM changes WHERE NOT EXISTS (SELECT 1 FROM members WHERE added = changes.id)"
         " AND NOT EXISTS (SELECT 1 FROM members WHERE removed = changes.id)"
@@ -122,8 +137,8 @@ def read_vectors(connection: sqlite3.Connection, digest: str, dimension: int) ->
     return unpack(row and row[0], ROWS_PER_VIEW, dimension)
 
 
-def _erase(connection: sqlite3.Connection, condition: str, values: tuple | dict) -> bool:
-    """Delete the members that meet `condition`, and the pictures that only they used."""
+def _erase(connection: sqlite3.Connection, condition: str, values: tuple | dict) -> list[str]:
+    """Delete the members that meet `condition`, and the pictures that only they used. Returns their digests."""
     doomed = connection.execute(f"SELECT rowid, digest FROM members WHERE {condition}", values).fetchall()
     connection.executemany("DELETE FROM members WHERE rowid = ?", [row[:1] for row in doomed])
     for table in ("pictures", "embeddings"):
@@ -131,4 +146,4 @@ def _erase(connection: sqlite3.Connection, condition: str, values: tuple | dict)
             f"DELETE FROM {table} WHERE digest = :digest AND NOT EXISTS (SELECT 1 FROM members WHERE digest = :digest)",
             [{"digest": digest} for _, digest in doomed],
         )
-    return bool(doomed)
+    return [digest for _, digest in doomed]

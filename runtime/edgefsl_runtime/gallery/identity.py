@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -30,6 +31,11 @@ class ModelIdentity:
     @property
     def dimension(self) -> int:
         return self.reference.shape[1]
+
+    @property
+    def is_in_place(self) -> bool:
+        path = Path(self.location)
+        return not path.is_absolute() or path.is_dir()
 
     def matches(self, other: "ModelIdentity") -> bool:
         return self.size == other.size and agreement(self.reference, other.reference) > 0.99999

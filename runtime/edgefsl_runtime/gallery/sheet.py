@@ -34,8 +34,11 @@ def save_contact_sheet(gallery: Gallery, check: GalleryCheck, path: Path) -> Non
     shown = sorted(worst[:MOST_OBJECTS], key=lambda each: each.name)
     columns = max(4, min(MOST_VIEWS, max(each.shots for each in shown)))
     sheet = np.vstack([_strip(gallery, each, doubtful, columns) for each in shown])
-    with replacing(path) as file:
-        file.write_bytes(cv2.imencode(path.suffix, sheet)[1].tobytes())
+    try:
+        with replacing(path) as file:
+            file.write_bytes(cv2.imencode(path.suffix, sheet)[1].tobytes())
+    except OSError as error:
+        raise InputError(f"Cannot save {path}: {error.strerror}.") from None
 
 
 def _strip(gallery: Gallery, each: ObjectCheck, doubtful: set[tuple[str, str]], columns: int) -> np.ndarray:

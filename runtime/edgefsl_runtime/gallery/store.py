@@ -6,14 +6,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
+from edgefsl_runtime.atomic import expand_home
+from edgefsl_runtime.enrollment.taught import SUMMARY_ROWS
 from edgefsl_runtime.enrollment.views import View, digest_of
 from edgefsl_runtime.errors import GalleryError, InputError
 from edgefsl_runtime.gallery import history
-from edgefsl_runtime.gallery.database import Damage, Database, pack, read_revision
+from edgefsl_runtime.gallery.database import Damage, Database, pack, read_revision, unpack
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.names import clean_name, no_such_object
 
@@ -42,7 +43,7 @@ class Gallery:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         if path is not None and not os.fspath(path):
             raise InputError("The gallery's path cannot be empty.")
-        self.path = None if path is None else Path(path).expanduser().absolute()
+        self.path = None if path is None else expand_home(path).absolute()
         self.database = Database(self.path)
 
     def __enter__(self) -> "Gallery":
@@ -114,7 +115,9 @@ class Gallery:
         packed = ((member.name, member.negative, view.digest, view.jpeg, pack(view.vectors)) for member, view in views)
         with _spooled(packed) as rows, self.database.writing(create=True) as connection:
             self.require_model(model)
-            model.write(connection)
+            own = ModelIdentity.read(connection)
+            if not (own and own.matches(model) and own.is_in_place):  # a copy on a stick does not become its home
+                model.write(connection)
             change = history.Change(connection)
             for name, negative, digest, jpeg, vectors in rows:
                 change.store(digest, jpeg, vectors)
@@ -171,6 +174,8 @@ class Gallery:
 
     def reembed(self, model: ModelIdentity, embed: Callable[[Iterable[bytes]], Iterable[View]]) -> int:
         """Move every view, those in the undo history too, to another model. Returns how many there are."""
+        if self.path is not None and not self.path.exists():
+            raise InputError(f"There is no gallery {self.path}.")
         while True:
             with self.database.reading() as connection:
                 digests = _all_digests(connection)
@@ -187,6 +192,18 @@ class Gallery:
                 model.write(connection)
                 history.refresh_summaries(connection, {member.name for member in self.counts()})
                 return len(digests)
+
+    def verify(self) -> None:
+        """Read everything, the undo history too, and raise if any of it is damaged."""
+        with self.database.reading() as connection:
+            if connection.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+                raise Damage("SQLite's own check fails")
+            dimension = model.dimension if (model := self.model()) else 0
+            for (digest,) in connection.execute("SELECT DISTINCT digest FROM members").fetchall():
+                self.vectors([digest], dimension)
+                self.picture(digest)
+            for (vectors,) in connection.execute("SELECT vectors FROM summaries"):
+                unpack(vectors, SUMMARY_ROWS, dimension)
 
     def _missing(self, name: str) -> InputError:
         return no_such_object(name, (each.name for each in self.objects()))

@@ -7,6 +7,7 @@ from edgefsl_runtime.atomic import replacing
 from edgefsl_runtime.backends.contract import Backend
 from edgefsl_runtime.enrollment.views import Shot, View, embed_shots
 from edgefsl_runtime.errors import GalleryError, InputError
+from edgefsl_runtime.gallery.database import discard_journal
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.names import clean_name
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery, Member
@@ -27,6 +28,7 @@ def export_gallery(gallery: Gallery, path: Path, *, overwrite: bool = False) -> 
                 archive.add(read_views(gallery), model)
                 with archive.database.writing() as connection:
                     connection.execute("DELETE FROM changes")
+                discard_journal(path)
         except OSError as error:
             raise GalleryError(f"Cannot write {path}: {error.strerror}.") from None
         return len(gallery.objects())

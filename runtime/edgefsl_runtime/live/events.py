@@ -1,11 +1,11 @@
 """From an answer for every frame to one `appeared` and one `left` for each presentation of an object."""
 
 import itertools
-import time
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from time import time as seconds_since_1970
 from typing import Any, Literal
 
 from edgefsl_runtime.errors import InputError
@@ -50,7 +50,7 @@ class Event:
     """Why a camera is offline."""
     lane: int = 0
     """The position of its source among those given."""
-    timestamp: float = field(default_factory=time.time, compare=False)
+    timestamp: float = field(default_factory=seconds_since_1970, compare=False)
     """Seconds since 1970."""
 
     def to_dict(self) -> dict[str, Any]:
@@ -172,9 +172,18 @@ class Steadier:
     def _event(self, kind: EventKind, lane: int, key: int, place: _Place) -> Event:
         named = place.named
         assert named is not None
-        where = (key, None) if named.track is None else (None, named.track)
+        region, track = (key, None) if named.track is None else (None, named.track)
         return Event(
-            kind, *self._clocks[lane], named.label, named.score, named.box, place.presentation, *where, lane=lane
+            kind,
+            *self._clocks[lane],
+            named.label,
+            named.score,
+            named.box,
+            place.presentation,
+            region,
+            track,
+            None,
+            lane,
         )
 
 

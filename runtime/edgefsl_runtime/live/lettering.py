@@ -11,6 +11,8 @@ from typing import Literal
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from edgefsl_runtime.atomic import expand_home
+
 log = logging.getLogger(__name__)
 
 Font = ImageFont.FreeTypeFont
@@ -89,5 +91,5 @@ def _font_files() -> list[Path]:
         favourite = _FAVOURITES.index(stem) if stem in _FAVOURITES else len(_FAVOURITES)
         return favourite, any(style in stem for style in _UNWANTED_STYLES), "sans" not in stem, stem
 
-    files = (path for folder in _FONT_FOLDERS for path in Path(os.path.expanduser(folder)).rglob("*"))  # noqa: PTH111
+    files = (path for folder in _FONT_FOLDERS for path in expand_home(folder).rglob("*"))
     return sorted((path for path in files if path.suffix.lower() in (".ttf", ".otf", ".ttc")), key=preference)

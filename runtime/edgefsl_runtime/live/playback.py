@@ -8,6 +8,7 @@ from pathlib import Path
 
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.live.overlay import RateMeter, annotate
+from edgefsl_runtime.live.regions import Regions
 from edgefsl_runtime.predictions import Result
 from edgefsl_runtime.recognizer import Recognizer
 from edgefsl_runtime.sources.frames import Notice
@@ -21,6 +22,7 @@ def play(
     sources: Sequence[Source],
     recognizer: Recognizer,
     *,
+    regions: Regions | None = None,
     show: bool = False,
     save: Path | None = None,
 ) -> Generator[Result | Notice, None, None]:
@@ -34,7 +36,7 @@ def play(
         if show:
             from edgefsl_runtime.live.window import Window
 
-            window = outputs.enter_context(Window(recognizer))
+            window = outputs.enter_context(Window(recognizer, regions or Regions()))
         recorders = []
         if save is not None:
             from edgefsl_runtime.live.recorder import Recorder

@@ -13,6 +13,7 @@ import numpy as np
 from edgefsl_runtime.errors import EdgeFSLError, SourceError
 from edgefsl_runtime.gallery.history import describe_undo
 from edgefsl_runtime.live.overlay import annotate
+from edgefsl_runtime.live.regions import Regions
 from edgefsl_runtime.predictions import Result
 from edgefsl_runtime.recognizer import Recognizer
 from edgefsl_runtime.sources.frames import Notice
@@ -60,10 +61,10 @@ class _Lesson:
 class Window:
     """One window for each source. Teaching takes the first region of the first source."""
 
-    def __init__(self, recognizer: Recognizer) -> None:
+    def __init__(self, recognizer: Recognizer, regions: Regions) -> None:
         if problem := window_problem():
             raise SourceError(problem)
-        self._recognizer = recognizer
+        self._recognizer, self._regions = recognizer, regions
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="edgefsl-teach")
         self._task: Future[str] | None = None
         self._lesson: _Lesson | None = None
@@ -84,7 +85,7 @@ class Window:
     def show(self, result: Result, status: str) -> None:
         self._latest[result.source] = (result, status)
         if self._lesson is not None and result.source == next(iter(self._latest)):
-            self._lesson.see(_first_region(result))
+            self._lesson.see(result.image)
         self._draw(result.source)
 
     def notify(self, notice: Notice) -> None:
@@ -127,17 +128,18 @@ class Window:
             result, _ = next(iter(self._latest.values()))
             if result.predictions:
                 self._lesson = _Lesson()
-                self._lesson.see(_first_region(result))
+                self._lesson.see(result.image)
         elif key in (ord("u"), ord("U")) and lesson is None and self._task is None:
             self._task = self._worker.submit(lambda: describe_undo(self._recognizer.undo()))
         return True
 
     def _learn(self, lesson: _Lesson) -> None:
         def enroll() -> str:
+            first_box = self._regions.boxes and self._regions.boxes[0]
             taken = set(self._recognizer.labels)
             numbered = (f"object {number}" for number in range(1, len(taken) + 2))
             name = lesson.name.strip() or next(name for name in numbered if name not in taken)
-            return str(self._recognizer.enroll(name, [lesson.frames]))
+            return str(self._recognizer.enroll(name, [lesson.frames], roi=first_box, find=self._regions.find))
 
         self._lesson = None
         self._task = self._worker.submit(enroll)
@@ -171,8 +173,3 @@ class Window:
                 self._titles[source], round(result.image.shape[1] * scale), round(result.image.shape[0] * scale)
             )
         cv2.imshow(self._titles[source], annotate(result, status))
-
-
-def _first_region(result: Result) -> np.ndarray:
-    x1, y1, x2, y2 = result.predictions[0].box if result.predictions else (0, 0, *result.image.shape[1::-1])
-    return result.image[y1:y2, x1:x2]

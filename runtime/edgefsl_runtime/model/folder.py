@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from edgefsl_runtime.enrollment.attention import Generator
 from edgefsl_runtime.errors import EdgeFSLError, ModelError
 from edgefsl_runtime.model.base_classes import BaseClasses
-from edgefsl_runtime.model.graph import IMAGES, all_tensors
+from edgefsl_runtime.model.graph import EMBEDDINGS, IMAGES, all_tensors
 from edgefsl_runtime.model.manifest import Manifest
 from edgefsl_runtime.model.reference import REFERENCE_COUNT
 
@@ -85,7 +85,9 @@ class Model:
         inputs = {
             value.name: [axis.dim_value for axis in value.type.tensor_type.shape.dim] for value in graph.graph.input
         }
-        if inputs != {IMAGES: [0, self.manifest.size, self.manifest.size, 3]}:
+        ends = [(value.name, value.type.tensor_type.elem_type) for value in (*graph.graph.input, *graph.graph.output)]
+        is_embedder = ends == [(IMAGES, onnx.TensorProto.UINT8), (EMBEDDINGS, onnx.TensorProto.FLOAT)]
+        if not is_embedder or inputs != {IMAGES: [0, self.manifest.size, self.manifest.size, 3]}:
             raise ModelError(f"{path} does not take the images that its manifest describes. Export the model again.")
         return graph
 

@@ -13,8 +13,9 @@ import platformdirs
 import safetensors.numpy
 from onnx import numpy_helper
 
-from edgefsl_runtime.atomic import replacing
-from edgefsl_runtime.errors import ModelError
+from edgefsl_runtime.atomic import expand_home, replacing
+from edgefsl_runtime.backends.cpu import CpuBackend
+from edgefsl_runtime.errors import DeviceError, ModelError
 from edgefsl_runtime.model.folder import MANIFEST_FILE, Model, check_replaceable
 from edgefsl_runtime.model.graph import fold_batch_norm
 
@@ -52,7 +53,7 @@ def locate(model: str | os.PathLike[str]) -> str:
     """What `model` stands for from anywhere and for good: a preset's full name, or a folder's absolute path."""
     if isinstance(model, str) and (model in PRESETS or _is_preset(model)):
         return PRESETS.get(model, model)
-    path = Path(model).expanduser()
+    path = expand_home(model)
     if os.fspath(model) and path.is_dir():
         return str(path.resolve())
     if path.suffix in (".pt", ".onnx") or str(model).startswith("timm:"):
@@ -83,10 +84,10 @@ def pull(name: str, out: Path | None = None) -> Path:
     if out is not None:
         check_replaceable(out)
     try:
-        Model.load(_cached_folder(preset)).read_graph()
-    except ModelError:
-        shutil.rmtree(_cached_folder(preset), ignore_errors=True)
-        _assemble(preset)
+        with CpuBackend(Model.load(_cached_folder(preset)), top=1) as backend:
+            backend.check()
+    except (ModelError, DeviceError):
+        _assemble(preset, again=True)
     if out is None:
         return _cached_folder(preset)
     with replacing(out) as copy:
@@ -102,14 +103,14 @@ def _cached_folder(preset: str) -> Path:
     return cache_folder() / "models" / preset
 
 
-def _assemble(preset: str) -> None:
+def _assemble(preset: str, *, again: bool = False) -> None:
     from filelock import FileLock
 
     folder = _cached_folder(preset)
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.parent / ".lock"):  # two first uses at once fetch once
-            if is_cached(preset):
+            if is_cached(preset) and not again:
                 return
             with replacing(folder) as new_folder:
                 skeleton = Model.load(PRESET_FOLDER / preset)

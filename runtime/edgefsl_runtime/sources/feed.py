@@ -8,9 +8,10 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.sources.frames import Frame, Notice
 from edgefsl_runtime.sources.reader import read, stay_connected
-from edgefsl_runtime.sources.source import Source
+from edgefsl_runtime.sources.source import Kind, Source
 
 Prepared = TypeVar("Prepared")
 
@@ -33,10 +34,13 @@ class Capture(Generic[Prepared]):
 
 @dataclass
 class _Lane:
+    source: Source
     room: threading.Condition
     waiting: deque[Capture | Notice | Exception] = field(default_factory=deque)
     dropped: int = 0
     ended: bool = False
+    usable: bool | None = None
+    """Whether its last frame could be prepared."""
 
 
 class Feed(Generic[Prepared]):
@@ -52,7 +56,7 @@ class Feed(Generic[Prepared]):
         self._stop = threading.Event()
         lock = threading.Lock()
         self._arrival = threading.Condition(lock)
-        self._lanes = [_Lane(threading.Condition(lock)) for _ in sources]
+        self._lanes = [_Lane(source, threading.Condition(lock)) for source in sources]
         self._next_lane = 0
         self._threads = []
         for number, source in enumerate(sources):
@@ -111,7 +115,7 @@ class Feed(Generic[Prepared]):
             with closing(items):
                 for item in items:
                     if isinstance(item, Frame):
-                        self._offer_frame(number, item, self._prepare(number, item))
+                        self._prepare_and_offer(number, item)
                     else:
                         self._offer_notice(lane, item)
                     if self._stop.is_set():
@@ -123,6 +127,24 @@ class Feed(Generic[Prepared]):
             with self._arrival:
                 lane.ended = True
                 self._arrival.notify()
+
+    def _prepare_and_offer(self, number: int, frame: Frame) -> None:
+        lane = self._lanes[number]
+        try:
+            prepared = self._prepare(number, frame)
+        except InputError as error:  # a box outside one photo, or outside a camera that has come back smaller
+            if lane.source.kind is Kind.FOLDER:
+                self._offer_notice(lane, Notice(frame.source, "skipped", f"{frame.source}: {error}"))
+            elif not frame.live or lane.usable is None:
+                raise
+            elif lane.usable:
+                self._offer_notice(lane, Notice(frame.source, "offline", f"{frame.source}: {error}"))
+            lane.usable = False
+            return
+        if frame.live and lane.usable is False:
+            self._offer_notice(lane, Notice(frame.source, "online", f"{frame.source} is online."))
+        lane.usable = True
+        self._offer_frame(number, frame, prepared)
 
     def _offer_frame(self, number: int, frame: Frame, prepared: Prepared) -> None:
         lane = self._lanes[number]

@@ -3,13 +3,13 @@
 import functools
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
 from edgefsl_runtime.errors import InputError, SourceError
 
@@ -25,6 +25,15 @@ PHOTO_SUFFIXES = frozenset(
 )
 # Formats such as EPS are left out: Pillow hands them to an outside interpreter.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "HEIF", "PPM", "JPEG2000", "TGA")
+_ORIENTATIONS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _TOO_LARGE = f"it has more than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
 
 
@@ -92,14 +101,15 @@ def read_photo_and_size(
                 raise SourceError(f"Cannot read {name}: {_TOO_LARGE}.")
             if min_side is not None:
                 photo.draft("RGB", (min_side, min_side))
-            decoded_size = photo.size
-            ImageOps.exif_transpose(photo, in_place=True)
-            return _to_bgr(photo), size if photo.size == decoded_size else size[::-1]
+            upright = _upright(photo)
+            return _to_bgr(upright), size if upright.size == photo.size else size[::-1]
+    except SourceError:
+        raise
     except Image.DecompressionBombError:
         raise SourceError(f"Cannot read {name}: {_TOO_LARGE}.") from None
     except Image.UnidentifiedImageError:
         raise SourceError(f"Cannot read {name}: it is empty, damaged or not a photo.") from None
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except Exception as error:  # Pillow's decoders raise many kinds
         raise SourceError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from None
 
 
@@ -109,8 +119,8 @@ def load_image(image: ImageLike, *, min_side: int | None = None) -> tuple[np.nda
         return read_photo_and_size(image, min_side=min_side)
     if isinstance(image, Image.Image):
         try:
-            image = _to_bgr(ImageOps.exif_transpose(image))
-        except (OSError, ValueError) as error:
+            image = _to_bgr(_upright(image))
+        except Exception as error:
             raise InputError(f"Cannot read the PIL image: {error}.") from None
     if not isinstance(image, np.ndarray):
         raise InputError(f"An image is a path, a PIL image or a uint8 BGR array, not {type(image).__name__}.")
@@ -126,6 +136,15 @@ def load_image(image: ImageLike, *, min_side: int | None = None) -> tuple[np.nda
     return image, (image.shape[1], image.shape[0])
 
 
+def detached(images: Iterable[ImageLike]) -> Iterator[ImageLike]:
+    """`images` in a form that other threads may read later. A generator may reuse its array, or close its file."""
+    for image in images:
+        if isinstance(image, Image.Image):
+            yield load_image(image)[0]
+        else:
+            yield image.copy() if isinstance(image, np.ndarray) and isinstance(images, Iterator) else image
+
+
 def is_one_item(value: object) -> bool:
     """Whether `value` is one image or path, where a collection of them is allowed too."""
     if isinstance(value, np.ndarray) and value.dtype.kind not in "OU":
@@ -137,9 +156,21 @@ def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "@eaDir")
 
 
+def _upright(photo: Image.Image) -> Image.Image:
+    # `ImageOps.exif_transpose` also writes the EXIF anew, and fails on tags that cameras get wrong.
+    photo.load()
+    try:
+        turn = _ORIENTATIONS.get(photo.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # viewers ignore EXIF that they cannot read
+        turn = None
+    return photo if turn is None else photo.transpose(turn)
+
+
 def _to_bgr(photo: Image.Image) -> np.ndarray:
-    if photo.mode.startswith("I"):  # Pillow would clip 16-bit grey to white
-        photo = Image.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
+    if photo.mode[0] in "IF":  # Pillow would clip deep grey to white. Cameras put 10 to 16 bits in it, or 0 to 1
+        levels = np.nan_to_num(np.asarray(photo, np.float32)).clip(0)
+        white = next((top for top in (1, 255, 1023, 4095, 65535) if levels.max() <= top), levels.max())
+        photo = Image.fromarray(np.rint(levels * (255 / white)).astype(np.uint8))
     if photo.has_transparency_data:  # what lies under transparent pixels is arbitrary; viewers show white
         photo = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo.convert("RGBA"))
     return cv2.cvtColor(np.asarray(photo if photo.mode == "RGB" else photo.convert("RGB")), cv2.COLOR_RGB2BGR)

@@ -16,9 +16,13 @@ from edgefsl_runtime.errors import InputError, SourceError
 from edgefsl_runtime.sources.photos import ImageLike, is_photo, list_photos
 
 _STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https")
-# The password runs to the last "@" that a host follows, so that it may itself hold "@", "#" or "/".
-_LOGIN = re.compile(r"(?P<scheme>\w+://)(?P<user>[^:/\s]*):(?!\d+/)(?P<password>\S*)@(?=[\w.\-\[\]:]+(?:[/?\s\"']|$))")
-_SECRET_SETTING = re.compile(r"(?i)((?:pass(?:word|wd)?|pwd?|token|secret|key|auth)=)(\"[^\"]*\"|[^&\s]+)")
+# A password may itself hold "@", "#" or "/". To connect, it runs to the first "@" that a host follows.
+_LOGIN = re.compile(
+    r"^(?P<scheme>\w+://)(?P<user>[^:/\s]*):(?!\d+/)(?P<password>.*?)@(?=(?:[\w.-]+|\[[^]]+\])(?::\d+)?(?:[/?]|$))"
+)
+# To hide it, anything that might be one goes, in a mistyped URL too.
+_MAYBE_PASSWORD = re.compile(r"(?<=[^:/\s]):(?![/\\])(?:(?! ! ).)*@")
+_SECRET_SETTING = re.compile(r"(?i)((?:pas+(?:word|wd)?|pwd?|token|secret|key|auth)=)(\"[^\"]*\"|[^&\s]+)")
 
 
 class Kind(enum.Enum):
@@ -127,7 +131,7 @@ def gather_photos(paths: Sequence[str]) -> Source:
 
 def hide_secrets(text: str) -> str:
     """`text` with the passwords of its URLs and settings replaced by stars."""
-    return _SECRET_SETTING.sub(r"\1***", _LOGIN.sub(r"\g<scheme>\g<user>:***@", text))
+    return _SECRET_SETTING.sub(r"\1***", _MAYBE_PASSWORD.sub(":***@", text))
 
 
 def _escape_login(login: re.Match[str]) -> str:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Generator, Iterator
+from dataclasses import dataclass
 
 import av
 import cv2
@@ -26,7 +27,7 @@ _TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTA
 
 def read_video(source: Source) -> Generator[Frame | Notice, None, None]:
     """Every frame of a file, or of one connection to a stream. A live stream always ends in an error."""
-    is_file = source.kind is Kind.VIDEO
+    is_file, live = source.kind is Kind.VIDEO, True
     try:
         with av.open(
             f"file:{source.location}" if is_file else source.location,
@@ -38,22 +39,48 @@ def read_video(source: Source) -> Generator[Frame | Notice, None, None]:
             live = not is_file and not (source.location.startswith("http") and container.duration)
             yield from _read_frames(container, source, live=live)
     except (av.FFmpegError, OSError) as error:
+        if not (is_file or live):
+            raise SourceError(f"Cannot read the recording at {source.name} to its end. Download it first.") from None
         raise _explain(error, source) from None  # the cause quotes the URL with its password
     if live:
         raise Unreachable(f"{source.name} closed the connection.")
+
+
+@dataclass
+class _Clock:
+    """Frames' times in seconds from the first, which never run backwards."""
+
+    period: float
+    time: float = 0.0
+    _start: float | None = None
+    _by_decoding: bool = False
+
+    def tick(self, frame: av.VideoFrame) -> float:
+        if self._start is None and frame.pts is not None and frame.dts is not None:
+            # A frame cannot be shown before it is decoded. A file that says so has its stamps in the wrong order.
+            self._by_decoding = frame.dts > frame.pts
+        ticks = frame.dts if self._by_decoding else frame.pts
+        stamp = None if ticks is None or frame.time_base is None else float(ticks * frame.time_base)
+        if self._start is None:
+            self._start = stamp or 0.0
+        else:
+            is_later = stamp is not None and stamp - self._start > self.time
+            self.time = (stamp or 0.0) - self._start if is_later else self.time + self.period
+        return self.time
 
 
 def _read_frames(container: InputContainer, source: Source, *, live: bool) -> Iterator[Frame | Notice]:
     if not container.streams.video or container.format.name == "tty":  # FFmpeg "plays" text files
         raise SourceError(f"Cannot read {source.name}: it holds no video.")
     stream = container.streams.video[0]
+    if stream.codec_context is None:
+        raise SourceError(f"Cannot read {source.name}: its codec is unknown. Convert it to H.264.")
     # Decoding frames in parallel delays each by one frame per thread, which only a file can afford.
     stream.thread_type = "SLICE" if live else "AUTO"
     stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
     reformatter = VideoReformatter()
-    period = 1 / float(stream.guessed_rate or 30)
+    clock = _Clock(1 / float(stream.guessed_rate or 30))
     index = packets = 0
-    start = None
     # Packets pile up while an RTSP stream is being opened. They are old, and arrive with no wait between them.
     asked = time.monotonic()
     backlog_until = asked + 1 if source.location.startswith("rtsp") else 0
@@ -72,22 +99,26 @@ def _read_frames(container: InputContainer, source: Source, *, live: bool) -> It
         for frame in decoded:
             assert isinstance(frame, av.VideoFrame)
             captured = time.monotonic()
-            stamp = index * period if frame.pts is None else frame.time
-            start = stamp if start is None else start
             image = _upright(reformatter, frame, float(stream.sample_aspect_ratio or 1))
-            yield Frame(image, source.name, index, stamp - start, live=live, captured=captured)
+            yield Frame(image, source.name, index, clock.tick(frame), live=live, captured=captured)
             index += 1
     if live:
         return
     if index == 0:
         raise SourceError(f"Cannot read {source.name}: it holds no frame that can be decoded.")
     # An edit list may leave some of the counted frames out, so only a clear shortfall is reported.
-    if packets < 0.9 * stream.frames and stamp - (start or 0) < 0.9 * (container.duration or 0) / av.time_base:
+    if packets < 0.9 * stream.frames and clock.time < 0.9 * (container.duration or 0) / av.time_base:
         yield Notice(source.name, "skipped", f"{source.name} is cut short: {index} of {stream.frames} frames remain.")
 
 
 def _upright(reformatter: VideoReformatter, frame: av.VideoFrame, pixel_aspect: float) -> np.ndarray:
-    image = reformatter.reformat(frame, width=round(frame.width * pixel_aspect), format="bgr24").to_ndarray()
+    image: np.ndarray = reformatter.reformat(
+        frame, width=round(frame.width * pixel_aspect), format="bgr24"
+    ).to_ndarray()
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+        if a * d < b * c:  # mirrored, as a phone's front camera may record
+            image = cv2.flip(image, 0)
     turn = _TURNS.get(round(frame.rotation) % 360)
     return image if turn is None else cv2.rotate(image, turn)
 
