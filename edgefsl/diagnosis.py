@@ -105,7 +105,7 @@ def _check_recognition(
 
 def _check_devices(model: "Model", asked: str, *, with_onnxruntime: bool) -> Iterator[Finding]:
     """Every backend that could run here goes through the self-test. Beside a named device, others only get notes."""
-    from edgefsl_runtime.backends import cuda, select
+    from edgefsl_runtime.backends import gpus, select
     from edgefsl_runtime.backends.engine_builder import has_tensorrt
     from edgefsl_runtime.backends.selftest import exercise
 
@@ -113,11 +113,11 @@ def _check_devices(model: "Model", asked: str, *, with_onnxruntime: bool) -> Ite
         with select.open_backend(model, name) as backend:
             return exercise(backend)
 
-    kind, gpus = asked.partition(":")[0], cuda.count_gpus()
+    kind, has_gpu = asked.partition(":")[0], gpus.count_gpus()
     others = [name for name in (("cpu", "cuda", "tensorrt") if with_onnxruntime else ()) if name != kind]
     working = []
     for name in others if asked == "auto" else [*others, asked]:
-        if name not in ("cpu", asked) and not gpus:
+        if name not in ("cpu", asked) and not has_gpu:
             yield Finding("note", name, "no NVIDIA GPU with a working driver")
         elif name == "tensorrt" != asked and not has_tensorrt():
             yield Finding("note", name, "needs the `tensorrt` extra")

@@ -8,7 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from edgefsl_export.wrapping import wrap
 from edgefsl_runtime.model.folder import Model
-from edgefsl_runtime.model.graph import IR_VERSION, OPSET
+from edgefsl_runtime.model.layout import IR_VERSION, OPSET
 from edgefsl_runtime.model.manifest import Manifest
 from edgefsl_runtime.model.reference import reference_images
 from edgefsl_runtime.scenes import everyday_scenes

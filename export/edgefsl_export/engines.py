@@ -3,7 +3,7 @@
 import logging
 from contextlib import ExitStack, closing
 
-from edgefsl_runtime.backends import cuda
+from edgefsl_runtime.backends import gpus
 from edgefsl_runtime.backends.cuda_driver import Gpu
 from edgefsl_runtime.backends.engine_builder import USUAL_TOP, Library, Recipe, import_tensorrt
 from edgefsl_runtime.backends.engine_files import EngineFile, Origin, build_into
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def find_builder() -> Library:
-    return import_tensorrt(without_gpu=not cuda.count_gpus())
+    return import_tensorrt(without_gpu=not gpus.count_gpus())
 
 
 def add_engine(model: Model) -> tuple[str, str | None]:
@@ -26,7 +26,7 @@ def add_engine(model: Model) -> tuple[str, str | None]:
     with ExitStack() as resources:
         gpu = None if library.portable else resources.enter_context(closing(Gpu(0))).name
         build_into(file, library, recipe, Origin(recipe.digest, library.version, gpu))
-    if cuda.count_gpus():
+    if gpus.count_gpus():
         try:
             backend = TensorRtBackend(model, top=USUAL_TOP, half=half, shipped=True)
         except DeviceError as error:

@@ -12,8 +12,9 @@ from edgefsl_export.probing import copy_of
 from edgefsl_export.wrapping import rename
 from edgefsl_runtime.backends.onnx_session import cpu_session, first_line
 from edgefsl_runtime.errors import InputError, ModelError
-from edgefsl_runtime.model.graph import IR_VERSION, OPSET, Wiring, constant_node, infer_types, names_read, set_nodes
+from edgefsl_runtime.model.graph import Wiring, constant_node, infer_types, names_read, set_nodes
 from edgefsl_runtime.model.half import convert_to_float
+from edgefsl_runtime.model.layout import IR_VERSION, OPSET
 from edgefsl_runtime.vectors import unit
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from edgefsl_runtime.backends.cpu import CpuBackend
 from edgefsl_runtime.backends.onnx_session import cpu_session, first_line
 from edgefsl_runtime.errors import DeviceError, ModelError
 from edgefsl_runtime.model.folder import GRAPH_FILE, Model
-from edgefsl_runtime.model.graph import EMBEDDINGS, IMAGES
+from edgefsl_runtime.model.layout import EMBEDDINGS, IMAGES
 from edgefsl_runtime.model.reference import reference_images
 from edgefsl_runtime.vectors import unit
 

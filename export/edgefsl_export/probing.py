@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from edgefsl_runtime.backends.onnx_session import cpu_session
-from edgefsl_runtime.model.graph import EMBEDDINGS, IMAGES
+from edgefsl_runtime.model.layout import EMBEDDINGS, IMAGES
 from edgefsl_runtime.vectors import dot
 
 

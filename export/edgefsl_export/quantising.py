@@ -13,7 +13,8 @@ from onnx import NodeProto, TensorProto, helper
 from edgefsl_export.probing import activations, copy_of, cosines, embed_with
 from edgefsl_runtime.backends.onnx_session import cpu_session
 from edgefsl_runtime.errors import ModelError
-from edgefsl_runtime.model.graph import EMBEDDINGS, IMAGES, Wiring, attribute_of, set_nodes
+from edgefsl_runtime.model.graph import Wiring, attribute_of, set_nodes
+from edgefsl_runtime.model.layout import EMBEDDINGS, IMAGES
 
 _BUDGET = 0.01
 """How far the mean cosine to FP32 may fall below 1."""

@@ -16,7 +16,7 @@ from torch import nn
 
 from edgefsl_runtime.backends.onnx_session import first_line
 from edgefsl_runtime.errors import ModelError
-from edgefsl_runtime.model.graph import BATCH, OPSET
+from edgefsl_runtime.model.layout import BATCH, OPSET
 
 
 class TorchBackbone:

@@ -7,16 +7,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from edgefsl_runtime.model.graph import (
-    BATCH,
-    EMBEDDINGS,
-    FEATURES,
-    IMAGES,
-    IR_VERSION,
-    PIXELS,
-    constant_node,
-    normalising_nodes,
-)
+from edgefsl_runtime.model.graph import constant_node, normalising_nodes
+from edgefsl_runtime.model.layout import BATCH, EMBEDDINGS, FEATURES, IMAGES, IR_VERSION, PIXELS
 
 
 def rename(graph: onnx.GraphProto, new_name: Callable[[str], str]) -> None:

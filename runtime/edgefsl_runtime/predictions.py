@@ -82,7 +82,7 @@ def decide(
     top = min(top, len(names))
     rows = zip(
         ranking.classes[:, :top].tolist(),
-        ranking.scores[:, :top].clip(-1, 1).tolist(),
+        ranking.scores[:, :top].tolist(),
         ranking.log_total[:, 0].tolist(),
         accepted.tolist(),
         regions,
@@ -90,6 +90,7 @@ def decide(
     )
     predictions = []
     for classes, scores, log_total, is_named, (box, track) in rows:
+        scores = [max(-1.0, min(1.0, score)) for score in scores]
         candidates = tuple(
             Candidate(names[index], score, math.exp(min(0.0, scale * score - log_total)) if scale else None)
             for index, score in zip(classes, scores, strict=True)

@@ -3,8 +3,6 @@
 import itertools
 from collections.abc import Sequence
 
-import numpy as np
-
 from edgefsl_runtime.backends.contract import Backend
 from edgefsl_runtime.enrollment.head import Head
 from edgefsl_runtime.live.regions import Crops
@@ -28,7 +26,11 @@ class Scorer:
         if len(head.negatives) > ranking.negatives.shape[1]:
             # Only the nearest few negatives leave the device. If all of those are other objects', one that applies
             # may lie behind them. That is rare enough to embed again.
-            unsure = np.flatnonzero(accepted & (ranking.negative_scores[:, -1] > ranking.scores[:, 0])).tolist()
+            unsure = [
+                row
+                for row in range(len(images))
+                if accepted[row] and ranking.negative_scores[row, -1] > ranking.scores[row, 0]
+            ]
             if unsure:
                 accepted[unsure] = head.accepts(head.rank(self.backend.embed([images[index] for index in unsure])))
         predictions = iter(

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from edgefsl_runtime.backends import cuda, engine_builder, select, tensorrt
+from edgefsl_runtime.backends import cuda, engine_builder, gpus, select, tensorrt
 from edgefsl_runtime.model.folder import Model
 from tests.backends.stand_ins import Driver, tensorrt_module
 from tests.export.networks import vit_model  # noqa: F401
@@ -23,10 +23,10 @@ def model(tiny_model):
 @pytest.fixture
 def host_cuda(monkeypatch):
     """Makes `cuda` run all of its own code, on onnxruntime's CPU provider."""
-    monkeypatch.setattr(cuda, "count_gpus", lambda: 1)
+    monkeypatch.setattr(gpus, "count_gpus", lambda: 1)
     monkeypatch.setattr(cuda.CudaBackend, "provider", "CPUExecutionProvider")
     monkeypatch.setattr(cuda.CudaBackend, "memory", "cpu")
-    monkeypatch.setattr(select, "has_tensorrt", lambda: False)
+    monkeypatch.setattr(engine_builder, "has_tensorrt", lambda: False)
 
 
 @pytest.fixture
@@ -35,11 +35,10 @@ def host_tensorrt(monkeypatch):
     driver, builds = Driver(), []
     library = engine_builder.Library(tensorrt_module(driver))
     library.build = lambda recipe: builds.append(recipe) or recipe.graph
-    monkeypatch.setattr(cuda, "count_gpus", lambda: 1)
+    monkeypatch.setattr(gpus, "count_gpus", lambda: 1)
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", driver)
     monkeypatch.setattr(tensorrt, "import_tensorrt", lambda: library)
-    for module in (select, engine_builder):
-        monkeypatch.setattr(module, "has_tensorrt", lambda: True)
+    monkeypatch.setattr(engine_builder, "has_tensorrt", lambda: True)
     return SimpleNamespace(driver=driver, library=library, builds=builds)
 
 
@@ -48,7 +47,7 @@ def device(request, tiny_model):
     """Each backend in turn, as `--device` spells it."""
     if request.param.startswith("host_"):
         request.getfixturevalue(request.param)
-    elif request.param != "cpu" and not cuda.count_gpus():
+    elif request.param != "cpu" and not gpus.count_gpus():
         pytest.skip("no NVIDIA GPU")
     elif request.param == "tensorrt":
         try:

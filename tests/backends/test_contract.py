@@ -85,7 +85,7 @@ def test_features_near_300_do_not_overflow(tmp_path, device):
 FAULTS = {
     "nan": lambda rows: rows * np.nan,
     "zeros": np.zeros_like,
-    "constant": lambda rows: np.repeat(unit(rows.mean(axis=0, keepdims=True)), len(rows), axis=0),
+    "constant": lambda rows: unit(np.ones_like(rows)),
     "unrelated": lambda rows: unit(np.random.default_rng(0).standard_normal(rows.shape, np.float32)),
 }
 

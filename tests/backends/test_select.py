@@ -2,7 +2,7 @@ import onnxruntime
 import pytest
 
 from edgefsl import DeviceError, InputError, Recognizer
-from edgefsl_runtime.backends import cuda, select
+from edgefsl_runtime.backends import cuda, engine_builder, gpus
 from edgefsl_runtime.backends.select import open_backend, parse_device
 
 
@@ -19,19 +19,19 @@ def test_other_devices_are_refused(text):
         parse_device(text)
 
 
-@pytest.mark.parametrize(("gpus", "device"), [(0, "cuda"), (0, "tensorrt"), (1, "cuda:1")])
-def test_a_named_gpu_that_is_missing_is_an_error(model, monkeypatch, gpus, device):
-    monkeypatch.setattr(cuda, "count_gpus", lambda: gpus)
+@pytest.mark.parametrize(("count", "device"), [(0, "cuda"), (0, "tensorrt"), (1, "cuda:1")])
+def test_a_named_gpu_that_is_missing_is_an_error(model, monkeypatch, count, device):
+    monkeypatch.setattr(gpus, "count_gpus", lambda: count)
     with pytest.raises(DeviceError, match="nvidia-smi"):
         open_backend(model, device)
 
 
 @pytest.fixture
 def provider_that_does_not_load(monkeypatch):
-    if cuda.count_gpus() or "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+    if gpus.count_gpus() or "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
         pytest.skip("needs onnxruntime-gpu on a machine with no GPU")
-    monkeypatch.setattr(cuda, "count_gpus", lambda: 1)
-    monkeypatch.setattr(select, "has_tensorrt", lambda: False)
+    monkeypatch.setattr(gpus, "count_gpus", lambda: 1)
+    monkeypatch.setattr(engine_builder, "has_tensorrt", lambda: False)
     monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: print("a complaint"), raising=False)
 
 

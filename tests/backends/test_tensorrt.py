@@ -12,7 +12,7 @@ import pytest
 
 from edgefsl import DeviceError
 from edgefsl_export import convert_model, engines
-from edgefsl_runtime.backends import cuda
+from edgefsl_runtime.backends import gpus
 from edgefsl_runtime.backends.engine_builder import Recipe
 from edgefsl_runtime.backends.engine_files import EngineFile, Origin, load_engine
 from edgefsl_runtime.backends.select import open_backend
@@ -101,7 +101,7 @@ def test_an_export_on_a_gpu_verifies_its_engine_or_fails(export_engine, host_ten
 
 def test_a_folders_engine_is_unverified_until_a_device_runs_it(export_engine, host_tensorrt, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(cuda, "count_gpus", lambda: 0)
+        patch.setattr(gpus, "count_gpus", lambda: 0)
         report = export_engine()
     assert "unverified" in str(report)
     assert start(Model.load(report.folder)) == "fp32"

@@ -7,14 +7,14 @@ import pytest
 
 from edgefsl import DeviceError
 from edgefsl_export import convert_model
-from edgefsl_runtime.backends import cuda, engine_builder
+from edgefsl_runtime.backends import engine_builder, gpus
 from tests.export.graphs import export_graph
 
 
 @pytest.fixture(autouse=True)
 def _no_gpu(monkeypatch):
     pytest.importorskip("tensorrt_rtx")
-    monkeypatch.setattr(cuda, "count_gpus", lambda: 0)
+    monkeypatch.setattr(gpus, "count_gpus", lambda: 0)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])

@@ -1,5 +1,6 @@
 """Kills, full disks, damage, and other processes."""
 
+import os
 import random
 import shutil
 import sqlite3
@@ -146,6 +147,15 @@ def test_recognition_goes_on_while_a_writer_holds_the_lock(tiny):
     with closing(sqlite3.connect(tiny.gallery.path)) as writer:
         writer.execute("BEGIN EXCLUSIVE")
         assert tiny.predict(scene(0)).candidates[0].label == "a"
+
+
+def test_a_change_shows_after_the_file_has_long_been_still(tiny):
+    tiny.enroll("a", scene(0))
+    os.utime(tiny.gallery.path, (1e9, 1e9))
+    assert tiny.labels == tiny.labels == ["a"]
+    with Gallery(tiny.gallery.path) as other:
+        other.rename("a", "b")
+    assert tiny.labels == ["b"]
 
 
 def test_a_replaced_file_is_picked_up(tiny, tiny_model, tmp_path):

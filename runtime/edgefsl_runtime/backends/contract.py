@@ -4,13 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
-import onnx
 
-from edgefsl_runtime.backends.scoring_graph import RANKING, scoring_graph, unpack_ranking
+from edgefsl_runtime.backends.scoring_layout import RANKING, unpack_ranking
 from edgefsl_runtime.enrollment.head import Head, Ranking
 from edgefsl_runtime.errors import DeviceError
 from edgefsl_runtime.model.folder import Model
-from edgefsl_runtime.model.graph import EMBEDDINGS
+from edgefsl_runtime.model.layout import EMBEDDINGS
 from edgefsl_runtime.model.reference import agreement, reference_images
 
 # Loose enough for another processor's rounding, and far above what a broken kernel or another model gives.
@@ -31,7 +30,7 @@ class Backend(ABC):
 
     def __init__(self, model: Model, *, top: int, half: bool = False) -> None:
         self.model = model
-        self.top = max(top, 2)  # the runner-up is needed to decide
+        self.top = top
         self.precision = "fp16" if half and model.manifest.precision == "fp32" else model.manifest.precision
         self._half = half
         self._no_head = Head.empty(model.manifest.dimension)
@@ -52,7 +51,9 @@ class Backend(ABC):
 
     def check(self) -> float:
         """Raise unless this backend reproduces the model's reference vectors. Returns the lowest cosine."""
-        cosine = agreement(self.embed(list(reference_images(self.model.manifest.size))), self.model.reference)
+        # One at a time, as frames come, so that starting up prepares nothing that only batches need.
+        embeddings = np.vstack([self.embed([image]) for image in reference_images(self.model.manifest.size)])
+        cosine = agreement(embeddings, self.model.reference)
         if cosine < LEAST_AGREEMENT[self.precision]:
             raise DeviceError(
                 f"{self.device} ({self.precision}) does not reproduce the reference vectors of {self.model.folder} "
@@ -67,9 +68,6 @@ class Backend(ABC):
     @abstractmethod
     def _run(self, images: Sequence[np.ndarray], head: Head, outputs: Sequence[str]) -> list[np.ndarray]:
         """The named outputs of the scoring graph, each with one row for each image."""
-
-    def _scoring_graph(self) -> onnx.ModelProto:
-        return scoring_graph(self.model, top=self.top, half=self._half)
 
     def _require_finite(self, values: np.ndarray) -> np.ndarray:
         if not np.isfinite(values).all():

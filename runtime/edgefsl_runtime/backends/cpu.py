@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from edgefsl_runtime.backends.contract import Backend
+from edgefsl_runtime.backends.cpu_graphs import cpu_graph
 from edgefsl_runtime.backends.onnx_session import first_line, import_onnxruntime, session_options
-from edgefsl_runtime.backends.scoring_graph import head_inputs
+from edgefsl_runtime.backends.scoring_layout import head_inputs
 from edgefsl_runtime.enrollment.head import Head
 from edgefsl_runtime.errors import ModelError
+from edgefsl_runtime.memory import release_freed_memory
 from edgefsl_runtime.model.folder import Model
-from edgefsl_runtime.model.graph import BATCH, IMAGES
+from edgefsl_runtime.model.layout import BATCH, IMAGES
 from edgefsl_runtime.parallel import core_count
 
 _MOST_THREADS_PER_IMAGE = 8
@@ -42,7 +44,7 @@ class CpuBackend(Backend):
         self._sessions.clear()
 
     def _run(self, images: Sequence[np.ndarray], head: Head, outputs: Sequence[str]) -> list[np.ndarray]:
-        one_core_each = len(images) >= self._cores > 1 and len(images) > len(self.model.reference)
+        one_core_each = len(images) >= self._cores > 1
         session = self._session(1 if one_core_each else min(self._cores, _MOST_THREADS_PER_IMAGE))
         inputs = self._head_inputs(head)
 
@@ -59,10 +61,11 @@ class CpuBackend(Backend):
             if threads not in self._sessions:
                 options = session_options(threads=threads)
                 options.add_free_dimension_override_by_name(BATCH, 1)
-                graph = self._scoring_graph().SerializeToString()
+                graph = cpu_graph(self.model, top=self.top)
                 try:
                     session = import_onnxruntime().InferenceSession(graph, options, providers=["CPUExecutionProvider"])
                 except Exception as error:  # onnxruntime's errors have no common base
                     raise ModelError(f"Cannot load the model in {self.model.folder}: {first_line(error)}.") from None
                 self._sessions[threads] = session
+                release_freed_memory()
             return self._sessions[threads]

@@ -1,9 +1,7 @@
 """The CUDA backend, on onnxruntime-gpu: uint8 upload, FP16, scoring on the GPU, I/O binding and CUDA graphs."""
 
 import contextlib
-import ctypes
 import io
-import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,22 +12,13 @@ import numpy as np
 from edgefsl_runtime.backends.fixed_shapes import FixedShapeBackend, Outcome, Step
 from edgefsl_runtime.backends.fusion import fuse_transformer, spell_out_broadcasts
 from edgefsl_runtime.backends.onnx_session import import_onnxruntime, session_options
-from edgefsl_runtime.backends.scoring_graph import output_widths
+from edgefsl_runtime.backends.scoring_graph import scoring_graph
+from edgefsl_runtime.backends.scoring_layout import output_widths
 from edgefsl_runtime.errors import DeviceError
 from edgefsl_runtime.model.folder import Model
-from edgefsl_runtime.model.graph import BATCH, IMAGES
 from edgefsl_runtime.model.int8 import float_biases
+from edgefsl_runtime.model.layout import BATCH, IMAGES
 from edgefsl_runtime.model.reference import REFERENCE_COUNT
-
-
-def count_gpus() -> int:
-    """How many GPUs NVIDIA's driver offers. Asking it directly takes no time on a machine that has none."""
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
-    except OSError:
-        return 0
-    count = ctypes.c_int()
-    return count.value if driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 else 0
 
 
 class CudaBackend(FixedShapeBackend):
@@ -68,7 +57,7 @@ class CudaBackend(FixedShapeBackend):
     def _load(self, fuse: bool) -> None:
         if self.provider not in self._onnxruntime.get_available_providers():
             raise DeviceError("This onnxruntime has no CUDA provider. `edgefsl doctor` gives the repair.")
-        graph = self._scoring_graph()
+        graph = scoring_graph(self.model, top=self.top, half=self._half)
         if self.precision == "int8":
             float_biases(graph)
         elif fuse:

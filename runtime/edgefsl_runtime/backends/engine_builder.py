@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from edgefsl_runtime.backends.fixed_shapes import LARGEST_BATCH
-from edgefsl_runtime.backends.scoring_graph import LEAST_CAPACITY, head_shapes, next_power_of_two, scoring_graph
+from edgefsl_runtime.backends.scoring_graph import scoring_graph
+from edgefsl_runtime.backends.scoring_layout import LEAST_CAPACITY, head_shapes, next_power_of_two
 from edgefsl_runtime.errors import DeviceError
 from edgefsl_runtime.model.folder import Model
-from edgefsl_runtime.model.graph import IMAGES
 from edgefsl_runtime.model.int8 import centre_activations, float_biases
+from edgefsl_runtime.model.layout import IMAGES
 
 log = logging.getLogger(__name__)
 

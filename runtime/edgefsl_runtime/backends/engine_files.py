@@ -13,7 +13,7 @@ from typing import Any
 from edgefsl_runtime.atomic import replacing
 from edgefsl_runtime.backends.engine_builder import Library, Recipe
 from edgefsl_runtime.errors import DeviceError
-from edgefsl_runtime.model.presets import cache_folder
+from edgefsl_runtime.model.folder import cache_folder
 
 log = logging.getLogger(__name__)
 

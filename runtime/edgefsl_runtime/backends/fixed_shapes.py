@@ -11,7 +11,7 @@ import numpy as np
 
 from edgefsl_runtime.backends.contract import Backend
 from edgefsl_runtime.backends.onnx_session import first_line
-from edgefsl_runtime.backends.scoring_graph import head_inputs, next_power_of_two
+from edgefsl_runtime.backends.scoring_layout import head_inputs, next_power_of_two
 from edgefsl_runtime.enrollment.head import Head
 from edgefsl_runtime.errors import DeviceError, EdgeFSLError
 from edgefsl_runtime.model.folder import Model

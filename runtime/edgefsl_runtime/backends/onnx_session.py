@@ -1,11 +1,12 @@
 """Starting onnxruntime, and what its backends share."""
 
-from typing import Any
-
-import onnx
+from typing import TYPE_CHECKING, Any
 
 from edgefsl_runtime.errors import DeviceError
 from edgefsl_runtime.parallel import core_count
+
+if TYPE_CHECKING:
+    import onnx
 
 
 def import_onnxruntime() -> Any:
@@ -28,7 +29,7 @@ def session_options(*, threads: int) -> Any:
     return options
 
 
-def cpu_session(graph: onnx.ModelProto, *, threads: int = 0, optimise: bool = True) -> Any:
+def cpu_session(graph: "onnx.ModelProto", *, threads: int = 0, optimise: bool = True) -> Any:
     """A plain session, for examining a graph. With no `threads` it uses every core."""
     onnxruntime, options = import_onnxruntime(), session_options(threads=threads or core_count())
     if not optimise:

@@ -5,11 +5,9 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from edgefsl_runtime.backends import cuda
+from edgefsl_runtime.backends import gpus
 from edgefsl_runtime.backends.contract import Backend
 from edgefsl_runtime.backends.cpu import CpuBackend
-from edgefsl_runtime.backends.engine_builder import has_tensorrt
-from edgefsl_runtime.backends.tensorrt import TensorRtBackend
 from edgefsl_runtime.errors import DeviceError, InputError
 from edgefsl_runtime.model.folder import ENGINE_FILE, Model
 
@@ -30,7 +28,9 @@ def parse_device(device: str) -> tuple[str, int]:
 def open_backend(model: Model, device: str = "auto", *, top: int = 5) -> Backend:
     """A named device is used or this raises. `auto` takes the first that works of CUDA, TensorRT and the CPU."""
     kind, index = parse_device(device)
-    if kind == "auto" and cuda.count_gpus():
+    if kind == "auto" and gpus.count_gpus():
+        from edgefsl_runtime.backends.engine_builder import has_tensorrt
+
         failures = []
         for name in ("cuda", "tensorrt") if has_tensorrt() else ("cuda",):
             try:
@@ -40,21 +40,25 @@ def open_backend(model: Model, device: str = "auto", *, top: int = 5) -> Backend
         log.warning("Using the CPU, although there is a GPU. %s", " ".join(failures))
     if kind in ("auto", "cpu"):
         return _checked(CpuBackend(model, top=top))
-    if index >= (gpus := cuda.count_gpus()):
-        found = f"only {gpus} NVIDIA GPU(s), counted from 0" if gpus else "no NVIDIA GPU with a working driver"
+    if index >= (count := gpus.count_gpus()):
+        found = f"only {count} NVIDIA GPU(s), counted from 0" if count else "no NVIDIA GPU with a working driver"
         raise DeviceError(f"Cannot use {device}: this machine has {found}. Check `nvidia-smi`, or use --device cpu.")
     return _first_that_works((_cuda_attempts if kind == "cuda" else _tensorrt_attempts)(model, top, index))
 
 
 def _cuda_attempts(model: Model, top: int, index: int) -> Attempts:
+    from edgefsl_runtime.backends.cuda import CudaBackend  # the GPU backends import `onnx`, which is slow
+
     for precision, half in _precisions(model):
-        start = partial(cuda.CudaBackend, model, top=top, index=index, half=half)
+        start = partial(CudaBackend, model, top=top, index=index, half=half)
         yield precision, start
         yield f"{precision} without fused kernels", partial(start, fuse=False)
         yield f"{precision} without CUDA graphs", partial(start, fuse=False, graphs=False)
 
 
 def _tensorrt_attempts(model: Model, top: int, index: int) -> Attempts:
+    from edgefsl_runtime.backends.tensorrt import TensorRtBackend
+
     start = partial(TensorRtBackend, model, top=top, index=index)
     if (model.folder / ENGINE_FILE).exists():  # it has the precision of its export
         yield "", partial(start, half=model.manifest.precision == "fp16", shipped=True)

@@ -9,9 +9,9 @@ from edgefsl_runtime.backends.cuda_driver import Buffer, Gpu
 from edgefsl_runtime.backends.engine_builder import USUAL_TOP, Recipe, import_tensorrt
 from edgefsl_runtime.backends.engine_files import load_engine
 from edgefsl_runtime.backends.fixed_shapes import FixedShapeBackend, Outcome, Step
-from edgefsl_runtime.backends.scoring_graph import output_widths
+from edgefsl_runtime.backends.scoring_layout import output_widths
 from edgefsl_runtime.model.folder import ENGINE_FILE, Model
-from edgefsl_runtime.model.graph import IMAGES
+from edgefsl_runtime.model.layout import IMAGES
 
 
 class TensorRtBackend(FixedShapeBackend):

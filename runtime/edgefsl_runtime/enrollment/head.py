@@ -66,14 +66,19 @@ class Head:
         """bool (N,): whether each query is given the name of its best class."""
         if not self.names:
             return np.zeros(len(ranking.scores), bool)
-        best, score = ranking.classes[:, 0], ranking.scores[:, 0]
-        accepted = score >= self.thresholds[best]
-        if len(self.negatives):
-            real = ranking.negatives < len(self.negatives)  # the others are padding
-            owners = self.negative_owners[np.where(real, ranking.negatives, 0)]
-            applies = real & ((owners == EVERY_OBJECT) | (owners == best[:, None]))
-            accepted &= ~(applies & (ranking.negative_scores > score[:, None])).any(axis=1)
-        return accepted
+        accepted = []
+        # Plain lists: for the usual single frame, each NumPy call would cost more than this whole loop.
+        columns = (ranking.classes, ranking.scores, ranking.negatives, ranking.negative_scores)
+        for (best, *_), (score, *_), negatives, negative_scores in zip(
+            *(each.tolist() for each in columns), strict=True
+        ):
+            nearer = (row for row, other in zip(negatives, negative_scores, strict=True) if other > score)
+            real = (row for row in nearer if row < len(self.negatives))  # the others are padding
+            accepted.append(
+                score >= self.thresholds[best]
+                and all(self.negative_owners[row] not in (best, EVERY_OBJECT) for row in real)
+            )
+        return np.array(accepted, bool)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import os
 import secrets
 import sqlite3
 import threading
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -17,6 +18,7 @@ from edgefsl_runtime.errors import GalleryError
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"eFSL", "big")
 LOCK_TIMEOUT_MS = 120_000
+_COARSEST_FILE_TIME = 2.5  # seconds; FAT's is 2
 
 SCHEMA = (
     "CREATE TABLE meta (key TEXT PRIMARY KEY, value NOT NULL)",
@@ -48,6 +50,7 @@ class Database:
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._file: tuple[int, int] | None = None
+        self._settled: tuple[tuple[int, ...] | None, str] = (None, "")
 
     def close(self) -> None:
         with self._lock:
@@ -57,6 +60,24 @@ class Database:
 
     def revision(self) -> str | None:
         """A token that every write replaces. None, without waiting, while a write is under way."""
+        status = self._status()
+        settled, its_token = self._settled
+        if status is not None and status == settled:
+            return its_token
+        token = self._query_revision()
+        # A file's time is coarse, so it proves that nothing has been written only once it lies well in the past.
+        if token is not None and status is not None and time.time() - status[0] / 1e9 > _COARSEST_FILE_TIME:
+            self._settled = (status, token)
+        return token
+
+    def _status(self) -> tuple[int, ...] | None:
+        try:
+            status = None if self.path is None else self.path.stat()
+        except OSError:
+            return None
+        return status and (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
+
+    def _query_revision(self) -> str | None:
         if not self._lock.acquire(blocking=False):
             return None
         try:

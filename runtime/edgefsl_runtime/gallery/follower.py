@@ -12,6 +12,7 @@ from edgefsl_runtime.enrollment.taught import SUMMARY_ROWS, Summary, Taught, pla
 from edgefsl_runtime.gallery.database import Damage, read_revision, unpack
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.store import Gallery, Member
+from edgefsl_runtime.memory import release_freed_memory
 from edgefsl_runtime.model.folder import Model
 
 
@@ -61,6 +62,7 @@ class Follower:
                 taught = self._read()
             fit = fit_head(taught, self._model, self.rule, lambda summary: self._generated[summary.key])
             self._state = (revision, fit)
+            release_freed_memory()
             return fit
 
     def _read(self) -> Taught:
@@ -92,7 +94,8 @@ class Follower:
             [read_views(Member(each.name), each.key, count) for each, count in plan_sample(objects)],
             {name or None: read_views(Member(name, negative=True), key, shots) for name, key, shots in negatives},
         )
-        self._summaries, self._views = summaries, views
+        # Most recognisers never see a change, so the views are kept only from the second fit on.
+        self._summaries, self._views = summaries, views if self._summaries else {}
         if self.rule.attention:
             self._generated = {each.key: self._generate(each) for each in objects}
         return taught

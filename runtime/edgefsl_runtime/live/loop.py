@@ -48,15 +48,15 @@ def recognise(
             if head is not (head := current_head()):
                 last.clear()
             started = time.monotonic()
-            captures = [item for item in items if isinstance(item, Capture)]
-            answers, seen = _answer(captures, last, scorer, head)
+            answers, seen = _answer([item for item in items if isinstance(item, Capture)], last, scorer, head)
             if any_live and seen:
                 affordable = int(_LONGEST_BATCH * seen / max(time.monotonic() - started, 1e-6))
                 limit = max(1, min(scorer.backend.batch_size, affordable))
-            for item in items:
-                yield item if isinstance(item, Notice) else _result(item, answers.pop(0))
             if not items:
                 yield None
+            while items:  # taken out one by one, so that a frame's memory goes as soon as the caller is done with it
+                item = items.pop(0)
+                yield item if isinstance(item, Notice) else _result(item, answers.pop(0))
 
 
 def _answer(

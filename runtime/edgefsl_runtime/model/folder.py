@@ -1,19 +1,23 @@
 """The model folder: `model.onnx`, `manifest.json`, `arrays.safetensors`, and perhaps a TensorRT engine."""
 
+import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import onnx
+import platformdirs
 import safetensors.numpy
-from google.protobuf.message import DecodeError
 
 from edgefsl_runtime.enrollment.attention import Generator
 from edgefsl_runtime.errors import EdgeFSLError, ModelError
 from edgefsl_runtime.model.base_classes import BaseClasses
-from edgefsl_runtime.model.graph import EMBEDDINGS, IMAGES, all_tensors
+from edgefsl_runtime.model.layout import EMBEDDINGS, IMAGES
 from edgefsl_runtime.model.manifest import Manifest
 from edgefsl_runtime.model.reference import REFERENCE_COUNT
+
+if TYPE_CHECKING:
+    import onnx
 
 GRAPH_FILE = "model.onnx"
 MANIFEST_FILE = "manifest.json"
@@ -73,7 +77,12 @@ class Model:
         except (OSError, ValueError, TypeError, KeyError, safetensors.SafetensorError, EdgeFSLError) as error:
             raise ModelError(f"Cannot load the model in {folder}: {str(error).rstrip('.')}.") from None
 
-    def read_graph(self) -> onnx.ModelProto:
+    def read_graph(self) -> "onnx.ModelProto":
+        import onnx  # slow to load, and a cached graph does not need it
+        from google.protobuf.message import DecodeError
+
+        from edgefsl_runtime.model.graph import all_tensors
+
         path = self.folder / GRAPH_FILE
         try:
             graph = onnx.load_model_from_string(path.read_bytes())
@@ -91,7 +100,7 @@ class Model:
             raise ModelError(f"{path} does not take the images that its manifest describes. Export the model again.")
         return graph
 
-    def save(self, graph: onnx.ModelProto) -> None:
+    def save(self, graph: "onnx.ModelProto") -> None:
         """Write the folder, which must not exist yet."""
         arrays = {"reference": self.reference, "background": self.background.astype(np.float16)}
         for prefix, part in (("base.", self.base), ("generator.", self.generator)):
@@ -102,6 +111,10 @@ class Model:
         (self.folder / MANIFEST_FILE).write_text(self.manifest.to_json(), encoding="utf-8")
         contiguous = {key: np.array(array, order="C") for key, array in arrays.items()}
         (self.folder / ARRAYS_FILE).write_bytes(safetensors.numpy.save(contiguous))
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("EDGEFSL_CACHE") or platformdirs.user_cache_path("edgefsl"))
 
 
 def check_replaceable(folder: Path) -> None:

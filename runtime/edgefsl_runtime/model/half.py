@@ -6,7 +6,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from edgefsl_runtime.model.graph import FEATURES, PIXELS, Wiring, all_tensors, infer_types, names_read, set_nodes
+from edgefsl_runtime.model.graph import Wiring, all_tensors, infer_types, names_read, set_nodes
+from edgefsl_runtime.model.layout import FEATURES, PIXELS
 
 # FP16 ends at 65,504, so the square of a feature of 256 overflows. What these give stays FP32 ...
 _WIDENING = {"Pow", "Exp", "ReduceL2", "ReduceSumSquare", "ReduceProd"}

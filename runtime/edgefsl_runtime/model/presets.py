@@ -9,15 +9,12 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import platformdirs
 import safetensors.numpy
-from onnx import numpy_helper
 
 from edgefsl_runtime.atomic import expand_home, replacing
 from edgefsl_runtime.backends.cpu import CpuBackend
 from edgefsl_runtime.errors import DeviceError, ModelError
-from edgefsl_runtime.model.folder import MANIFEST_FILE, Model, check_replaceable
-from edgefsl_runtime.model.graph import fold_batch_norm
+from edgefsl_runtime.model.folder import MANIFEST_FILE, Model, cache_folder, check_replaceable
 
 log = logging.getLogger(__name__)
 
@@ -43,10 +40,6 @@ class Weights:
     @classmethod
     def of(cls, preset: str) -> list["Weights"]:
         return [cls(**entry) for entry in json.loads((PRESET_FOLDER / preset / WEIGHTS_FILE).read_bytes())]
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("EDGEFSL_CACHE") or platformdirs.user_cache_path("edgefsl"))
 
 
 def locate(model: str | os.PathLike[str]) -> str:
@@ -105,6 +98,9 @@ def _cached_folder(preset: str) -> Path:
 
 def _assemble(preset: str, *, again: bool = False) -> None:
     from filelock import FileLock
+    from onnx import numpy_helper
+
+    from edgefsl_runtime.model.graph import fold_batch_norm
 
     folder = _cached_folder(preset)
     try:

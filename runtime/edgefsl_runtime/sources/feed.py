@@ -17,7 +17,7 @@ Prepared = TypeVar("Prepared")
 
 # How far a file is read ahead. The byte limit keeps 4K video from filling a small device's memory.
 _AHEAD_FRAMES = 32
-_AHEAD_BYTES = 16 * 2**20
+_AHEAD_BYTES = 12 * 2**20
 
 
 @dataclass(frozen=True)

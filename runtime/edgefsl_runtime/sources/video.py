@@ -8,7 +8,9 @@ import av
 import cv2
 import numpy as np
 from av.container import InputContainer
+from av.packet import Packet
 from av.video.reformatter import VideoReformatter
+from av.video.stream import VideoStream
 
 from edgefsl_runtime.errors import SourceError
 from edgefsl_runtime.sources.frames import Frame, Notice, Unreachable
@@ -81,12 +83,7 @@ def _read_frames(container: InputContainer, source: Source, *, live: bool) -> It
     reformatter = VideoReformatter()
     clock = _Clock(1 / float(stream.guessed_rate or 30))
     index = packets = 0
-    # Packets pile up while an RTSP stream is being opened. They are old, and arrive with no wait between them.
-    asked = time.monotonic()
-    backlog_until = asked + 1 if source.location.startswith("rtsp") else 0
-    for packet in container.demux(stream):
-        if time.monotonic() - asked > 0.005:
-            backlog_until = 0
+    for packet, is_old in _packets(container, stream, clock.period if source.location.startswith("rtsp") else None):
         if live and not packets and not packet.is_keyframe:  # what comes before would decode to a grey smear
             continue
         packets += packet.size > 0
@@ -94,9 +91,7 @@ def _read_frames(container: InputContainer, source: Source, *, live: bool) -> It
             decoded = packet.decode()
         except av.InvalidDataError:  # a damaged packet; the next key frame mends the picture
             continue
-        if (asked := time.monotonic()) < backlog_until:
-            continue
-        for frame in decoded:
+        for frame in () if is_old else decoded:
             assert isinstance(frame, av.VideoFrame)
             captured = time.monotonic()
             image = _upright(reformatter, frame, float(stream.sample_aspect_ratio or 1))
@@ -109,6 +104,22 @@ def _read_frames(container: InputContainer, source: Source, *, live: bool) -> It
     # An edit list may leave some of the counted frames out, so only a clear shortfall is reported.
     if packets < 0.9 * stream.frames and clock.time < 0.9 * (container.duration or 0) / av.time_base:
         yield Notice(source.name, "skipped", f"{source.name} is cut short: {index} of {stream.frames} frames remain.")
+
+
+def _packets(
+    container: InputContainer, stream: VideoStream, rtsp_period: float | None
+) -> Iterator[tuple[Packet, bool]]:
+    """Each packet, and for RTSP whether it is too old to answer for."""
+    asked = time.monotonic()
+    backlog_until = asked + 1
+    for packet in container.demux(stream):
+        now = time.monotonic()
+        # Packets pile up while a stream is being opened, and then come with no wait between them.
+        if rtsp_period is None or now - asked > rtsp_period / 2:
+            backlog_until = 0
+        # FFmpeg holds a frame back until the next one starts, so the last before a stall comes at the timeout.
+        yield packet, now < backlog_until or (rtsp_period is not None and now - asked > READ_TIMEOUT)
+        asked = time.monotonic()
 
 
 def _upright(reformatter: VideoReformatter, frame: av.VideoFrame, pixel_aspect: float) -> np.ndarray:
