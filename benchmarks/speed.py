@@ -67,19 +67,19 @@ def main(data: Path, device: str) -> None:
     for name, milliseconds in times.items():
         print(f"  {name:28}{milliseconds:7.2f} ms  {times['plain ONNX script'] / milliseconds:5.2f}×")
 
+    frame = times["default"]
     photos, numbers = iter(list_photos(data / "grocery" / "enroll")), itertools.count()
     empty = Recognizer("default", folder / "small.db", device)
     times = race(
         {
-            "frame": on_each(default.predict, frames),
             "into a gallery of 100": lambda: default.enroll(f"new {next(numbers)}", list(itertools.islice(photos, 5))),
             "into a gallery of a few": lambda: empty.enroll(f"new {next(numbers)}", list(itertools.islice(photos, 5))),
         },
         seconds=0.05,
     )
     print("Enrolling five photos")
-    for name in list(times)[1:]:
-        print(f"  {name:28}{times[name]:7.0f} ms  {times[name] / times['frame']:5.0f} frames' time")
+    for name in times:
+        print(f"  {name:28}{times[name]:7.0f} ms  {times[name] / frame:5.0f} frames' time")
 
     ours, options = [sys.executable, "-m", "edgefsl"], ["--gallery", gallery, "--device", device]
     clip = make_720p_clip(data, folder / "clip.mp4")

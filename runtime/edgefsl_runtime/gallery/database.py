@@ -62,7 +62,7 @@ class Database:
         """A token that every write replaces. None, without waiting, while a write is under way."""
         status = self._status()
         settled, its_token = self._settled
-        if status is not None and status == settled:
+        if self.path is None or (status is not None and status == settled):
             return its_token
         token = self._query_revision()
         # A file's time is coarse, so it proves that nothing has been written only once it lies well in the past.
@@ -119,6 +119,10 @@ class Database:
                 yield connection
                 if revise and connection.total_changes != before:
                     connection.execute("REPLACE INTO meta VALUES ('revision', ?)", [secrets.token_hex(8)])
+            self._settled = (
+                None,
+                read_revision(connection) if self.path is None else "",
+            )  # no one else writes to memory
 
     def _connect(self) -> sqlite3.Connection:
         status = self.path.stat() if self.path is not None and self.path.exists() else None

@@ -4,7 +4,7 @@ import os
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -108,12 +108,15 @@ class Gallery:
             return np.stack([history.read_vectors(connection, digest, dimension) for digest in digests])
 
     def add(
-        self, views: Iterable[tuple[Member, View]], model: ModelIdentity, *, verb: str = "enroll"
+        self, views: Iterable[tuple[Member, View]], model: ModelIdentity, *, verb: str = "enroll", shared: bool = True
     ) -> Counter[Member]:
-        """Store all of `views` as one change, or none. Returns how many were new to each name."""
+        """Store all of `views` as one change, or none. Returns how many were new to each name.
+
+        If no one else can be waiting for the gallery, `shared=False` writes the views as they come.
+        """
         added: Counter[Member] = Counter()
         packed = ((member.name, member.negative, view.digest, view.jpeg, pack(view.vectors)) for member, view in views)
-        with _spooled(packed) as rows, self.database.writing(create=True) as connection:
+        with (_spooled if shared else nullcontext)(packed) as rows, self.database.writing(create=True) as connection:
             self.require_model(model)
             own = ModelIdentity.read(connection)
             if not (own and own.matches(model) and own.is_in_place):  # a copy on a stick does not become its home

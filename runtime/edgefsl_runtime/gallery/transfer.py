@@ -25,7 +25,7 @@ def export_gallery(gallery: Gallery, path: Path, *, overwrite: bool = False) -> 
             raise InputError("The gallery is empty, so there is nothing to export.")
         try:
             with replacing(path) as new, Gallery(new) as archive:
-                archive.add(read_views(gallery), model)
+                archive.add(read_views(gallery), model, shared=False)
                 with archive.database.writing() as connection:
                     connection.execute("DELETE FROM changes")
                 discard_journal(path)
