@@ -1,6 +1,6 @@
 """Making a preset's weight-free graph: `python -m edgefsl_export.presets NAME PHOTOS`.
 
-PHOTOS is a folder of a few hundred varied photos. Only 64 group means of their embeddings are kept.
+PHOTOS is a folder of a few hundred varied photos. Only their embeddings' mean and main axes are kept.
 """
 
 import hashlib
@@ -25,7 +25,7 @@ _MOBILENET = (CentredPooling, "mobilenetv3_large_100.ra_in1k")
 _DINO = (ClassToken, "vit_small_patch14_dinov2.lvd142m")
 _V4 = (CentredPooling, "mobilenetv4_conv_small.e2400_r224_in1k")
 RECIPES: dict[str, tuple[int, list[tuple[type, str]]]] = {
-    "mobilenetv4-192": (192, [_V4]),
+    "mobilenetv4-176": (176, [_V4]),
     "mobilenetv3-192": (192, [_MOBILENET]),
     "dinov2-mobilenetv3-224": (224, [_DINO, _MOBILENET]),
 }

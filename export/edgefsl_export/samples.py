@@ -59,15 +59,11 @@ def real_photos(images: list[np.ndarray]) -> list[np.ndarray]:
 
 
 def summarise_background(embeddings: np.ndarray) -> np.ndarray:
-    """At most 64 rows with the mean of (N, D) `embeddings`: the means of groups of similar pictures."""
-    groups = [embeddings]
-    while 2 * len(groups) <= min(_BACKGROUND_ROWS, len(embeddings)):
-        groups = [half for group in groups for half in _halve(group)]
-    rows = np.stack([group.mean(axis=0) for group in groups])
-    return rows + (embeddings.mean(axis=0) - rows.mean(axis=0))
-
-
-def _halve(group: np.ndarray) -> list[np.ndarray]:
-    centred = group - group.mean(axis=0)
-    main_axis = np.linalg.eigh(centred @ centred.T)[1][:, -1]
-    return np.array_split(group[np.argsort(main_axis)], 2)
+    """At most 64 rows with the mean of (N, D) `embeddings`, and their covariance along its main axes."""
+    signs = np.ones((1, 1), np.float32)
+    while 2 * len(signs) <= min(_BACKGROUND_ROWS, *embeddings.shape):
+        signs = np.block([[signs, signs], [signs, -signs]])
+    mean = embeddings.mean(axis=0)
+    _, lengths, axes = np.linalg.svd((embeddings - mean) / len(embeddings) ** 0.5, full_matrices=False)
+    # The columns of a Hadamard matrix but the first sum to zero and are uncorrelated, so each can carry one axis.
+    return mean + signs[:, 1:] @ (lengths[:, None] * axes)[: len(signs) - 1]

@@ -18,7 +18,7 @@ from edgefsl_runtime.vectors import dot, unit
 
 _VIEWS_WITH_COPIES = 160  # whose copies enter the scatter; more change the metric little and cost time
 _OBJECTS_WITH_DECOYS = 128
-_STRAY = 3  # times its object's usual squared distance from the mean
+_STRAY = 6  # times its object's usual squared distance from the mean
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from edgefsl_runtime.enrollment.evidence import Evidence
 from edgefsl_runtime.vectors import dot, unit
 
 _RIVAL_PROBES = 256
+_ENOUGH_VIEWS = 5
 _LIKE_THE_OBJECT = 0.9
 _DECOY_TRUST = (0.6, 1.0)  # the bare backdrop is cut from a corner, which may hold some of the object
 
@@ -22,10 +23,10 @@ class UnknownSettings:
     """How fast the reach grows with what other things score: where those come close, the next one may come closer."""
     rival_share: float = 0.6
     """How much the scores of other taught objects count, as evidence of what an untaught one would score."""
-    lone_view: float = 0.5
+    lone_view: float = 0.36
     """What an object with a single view is expected to score, from other things (0) to a perfect match (1)."""
-    near_copies: float = 0.66
-    """The most that is expected on that scale. Frames of one clip say little of how things look a minute later."""
+    near_copies: float = 0.62
+    """The most that is expected of five or more views. Frames of one clip say little of a minute later."""
 
 
 def usable_decoys(evidence: Evidence) -> np.ndarray:
@@ -47,11 +48,9 @@ def derive_thresholds(evidence: Evidence, settings: UnknownSettings) -> np.ndarr
     zero = np.maximum(usual, 0)
     low = np.maximum(np.maximum(usual, _extend(decoys, len(rows), 0)), _rivals(evidence, zero, settings.rival_share))
 
-    probes = evidence.probes
-    most = np.where(
-        np.isin(np.arange(len(rows)), probes.owners[probes.shots < 2]), settings.lone_view, settings.near_copies
-    )
-    most[probes.owners.max(initial=-1) + 1 :] = np.median(most[probes.owners]) if len(probes) else settings.lone_view
+    probes, shots = evidence.probes, np.full(len(rows), np.median(evidence.probes.shots) if len(evidence.probes) else 1)
+    shots[probes.owners] = probes.shots
+    most = np.interp(shots, (1, _ENOUGH_VIEWS), (settings.lone_view, settings.near_copies))
     expected = np.minimum(_held_out_share(evidence, perfect) * perfect, low + most * (perfect - low))
     reach = np.minimum(settings.reach + settings.crowding * np.maximum(low - zero, 0) / (1 - zero + 1e-6), 0.7)
     thresholds = np.maximum(low + reach * np.maximum(expected - low, 0), highest)
