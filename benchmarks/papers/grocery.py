@@ -17,7 +17,6 @@ from edgefsl.training.deploy import export_checkpoint
 from edgefsl.training.recipe import Recipe
 
 RECIPES = {"defaults": Recipe(), "frozen": Recipe(freeze=True)}
-QI = Recipe(method="imprint", dim=256)
 QI_TUNING = Recipe(method="imprint", epochs=2)
 SHOTS = 5
 
@@ -80,7 +79,7 @@ def users_path(shop: Shop, model: Path) -> None:
 
 
 def qi(shop: Shop, runs: Path) -> None:
-    model = model_folder(shop, runs / "grocery-qi", QI)
+    model = model_folder(shop, runs / "grocery-defaults", RECIPES["defaults"])  # its first stage is Qi's classifier
     rules = {
         "imprinting": {"metric": False},
         "with augmentation": {"metric": False, "augment": True},

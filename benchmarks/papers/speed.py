@@ -8,6 +8,7 @@ loader workers and one for each core. DATA is a folder with one subfolder per cl
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import torch
 from easyfsl.methods import PrototypicalNetworks
@@ -15,7 +16,7 @@ from easyfsl.samplers import TaskSampler
 from easyfsl.utils import evaluate as easyfsl_evaluate
 from runs import parser_for
 from torch import nn
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Sampler
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
@@ -25,7 +26,7 @@ from edgefsl.training.recipe import Recipe
 from edgefsl.training.run import train
 from edgefsl_runtime.parallel import core_count
 
-WAYS, SHOTS, QUERIES = 5, 5, 10
+WAYS, SHOTS, QUERIES = 5, 5, 5
 
 
 def time_edgefsl(folder: Path, size: int, epochs: int, episodes: int, *, mixed: bool) -> tuple[float, float]:
@@ -45,7 +46,8 @@ def time_easyfsl(folder: Path, size: int, epochs: int, episodes: int, *, workers
         normalise = transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
         photos = ImageFolder(folder, transforms.Compose([*steps, transforms.ToTensor(), normalise]))
         photos.get_labels = lambda: photos.targets
-        sampler = TaskSampler(photos, n_way=WAYS, n_shot=SHOTS, n_query=QUERIES, n_tasks=tasks)
+        with mock.patch.object(Sampler, "__init__", return_value=None):  # easyfsl passes an argument that torch dropped
+            sampler = TaskSampler(photos, n_way=WAYS, n_shot=SHOTS, n_query=QUERIES, n_tasks=tasks)
         return DataLoader(photos, batch_sampler=sampler, num_workers=workers, collate_fn=sampler.episodic_collate_fn)
 
     blocks = ((nn.Conv2d(c, 64, 3, padding=1), nn.BatchNorm2d(64), nn.ReLU(), nn.MaxPool2d(2)) for c in (3, 64, 64, 64))
