@@ -58,10 +58,10 @@ def scatter(rows: dict[str, tuple[str, np.ndarray]], times: dict[str, float], ax
         axes.plot(
             times[network], top1[:, 1].mean(), "o", color=OURS if is_ours else THEIRS, markersize=8 if is_ours else 4
         )
-        shift = -4 if "Nearest" in name else 3 if "SimpleShot" in name else 0
+        shift = -4 if "ProtoNet" in name else 2
         axes.annotate(name, (times[network], top1[:, 1].mean()), (7, shift - 2), textcoords="offset points", fontsize=7)
     axes.set(xscale="log", xlabel="Milliseconds for a 720p frame (CPU)", ylabel="Mean top-1 at 5 shots (%)")
-    axes.set_xlim(right=7 * max(times.values()))
+    axes.set_xlim(right=12 * max(times.values()))
     axes.xaxis.set_major_formatter(ScalarFormatter())
 
 

@@ -1,6 +1,7 @@
 """What a user could pick or write in place of edgefsl."""
 
 import functools
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -71,7 +72,9 @@ def _easyfsl(method: type, support: np.ndarray, labels: np.ndarray, queries: np.
 
 
 def _logistic(support: np.ndarray, labels: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    return LogisticRegression(C=100, max_iter=1000).fit(unit(support), labels).predict(unit(queries))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # about one photo for each class
+        return LogisticRegression(C=100, max_iter=1000).fit(unit(support), labels).predict(unit(queries))
 
 
 METHODS = {
