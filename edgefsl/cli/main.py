@@ -73,5 +73,7 @@ def main() -> None:
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)
         logger.propagate = False
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a service manager's stop is as orderly as Ctrl-C
+    # A service manager's stop is as orderly as Ctrl-C, which works even where a script's `&` has turned it off.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     cli(prog_name="edgefsl")

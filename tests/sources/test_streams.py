@@ -129,8 +129,11 @@ def test_a_signal_ends_a_stalled_run_and_finishes_its_video(tiny_model, tmp_path
     with NetworkCamera() as camera:
         command = [sys.executable, "-m", "edgefsl", "run", camera.url, "--json", "--model", tiny_model]
         with subprocess.Popen([*command, "--save", tmp_path / "out.mp4"], stdout=subprocess.PIPE) as process:
-            assert process.stdout.readline().startswith(b'{"source"')
-            camera.state = "stalled"
-            process.send_signal(stop)
-            assert process.wait(30) == 0
+            try:
+                assert process.stdout.readline().startswith(b'{"source"')
+                camera.state = "stalled"
+                process.send_signal(stop)
+                assert process.wait(30) == 0
+            finally:
+                process.kill()
     assert next(reader.read(parse_source(tmp_path / "out.mp4"))).size_wh == (64, 64)
