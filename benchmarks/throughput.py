@@ -12,14 +12,9 @@ import numpy as np
 from benchmarks.alternatives import plain_onnx_file
 from benchmarks.plain_script import PlainScript
 from benchmarks.racing import changing_frames, make_720p_clip, race, teach
+from benchmarks.tables import with_noise
 from edgefsl import Recognizer
 from edgefsl_runtime.sources.photos import list_photos
-
-
-def with_noise(image: np.ndarray, seed: int, deviation: float) -> np.ndarray:
-    return cv2.add(
-        image, np.random.default_rng(seed).standard_normal(image.shape, np.float32) * deviation, dtype=cv2.CV_8U
-    )
 
 
 def compare(title: str, count: int, plain: Callable, ours: Callable, **options: object) -> None:
@@ -45,7 +40,11 @@ def main(data: Path, device: str) -> None:
     compare("720p H.264 file, no reuse", count(clip), lambda: plain.run_video(clip), lambda: count(clip, reuse=False))
 
     for number, photo in enumerate(list_photos(data / "strangers")[:16]):
-        large = with_noise(cv2.resize(cv2.imread(str(photo)), (4000, 3000), interpolation=cv2.INTER_CUBIC), number, 3)
+        large = with_noise(
+            cv2.resize(cv2.imread(str(photo)), (4000, 3000), interpolation=cv2.INTER_CUBIC),
+            np.random.default_rng(number),
+            3,
+        )
         cv2.imwrite(str(folder / f"{number}.jpg"), large, (cv2.IMWRITE_JPEG_QUALITY, 90))
     photos = list_photos(folder)
     compare(
@@ -64,7 +63,7 @@ def main(data: Path, device: str) -> None:
         lambda: count(streams, reuse=False),
     )
 
-    still = [with_noise(frames[0], seed, 4) for seed in range(15)] * 20
+    still = [with_noise(frames[0], np.random.default_rng(seed), 4) for seed in range(15)] * 20
     title = "Still camera with noise, processor time"
     compare(title, len(still), lambda: list(map(plain.predict, still)), lambda: count(still), clock=time.process_time)
 
