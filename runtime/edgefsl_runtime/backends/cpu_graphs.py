@@ -15,7 +15,14 @@ from edgefsl_runtime.model.folder import GRAPH_FILE, Model, cache_folder
 _KEPT = 8
 _AVX512F = 13  # OpenCV's number for it
 _PACKAGE = Path(__file__).parents[1]
-_BUILDERS = ("backends/scoring_graph.py", "backends/cpu_tuning.py", "model/graph.py", "model/half.py")
+_BUILDERS = (
+    "backends/scoring_graph.py",
+    "backends/scoring_layout.py",
+    "model/layout.py",
+    "backends/cpu_tuning.py",
+    "model/graph.py",
+    "model/half.py",
+)
 
 
 def cpu_graph(model: Model, *, top: int) -> Path | bytes:
