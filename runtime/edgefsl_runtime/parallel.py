@@ -8,6 +8,8 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+Progress = Callable[[Iterable], Iterable]
+"""Wraps a loop to show its progress, as `tqdm` does."""
 
 
 def core_count() -> int:

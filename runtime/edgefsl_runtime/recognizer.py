@@ -25,13 +25,13 @@ from edgefsl_runtime.gallery.transfer import export_gallery
 from edgefsl_runtime.live.events import LINGER, SETTLE, Event, Steadier, steady
 from edgefsl_runtime.live.loop import recognise
 from edgefsl_runtime.live.regions import BoxesLike, Crops, Regions
-from edgefsl_runtime.parallel import map_ahead
+from edgefsl_runtime.parallel import Progress, map_ahead
 from edgefsl_runtime.predictions import Prediction, Result
 from edgefsl_runtime.scorer import Scorer
 from edgefsl_runtime.sources.frames import Notice
 from edgefsl_runtime.sources.photos import ImageLike, detached, is_one_item, load_image
 from edgefsl_runtime.sources.source import SourceLike, parse_sources
-from edgefsl_runtime.teacher import Progress, Teacher
+from edgefsl_runtime.teacher import Teacher
 
 log = logging.getLogger(__name__)
 

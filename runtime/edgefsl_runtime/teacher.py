@@ -1,6 +1,6 @@
 """Putting new views into a gallery, and reporting what that did."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,9 +15,7 @@ from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.store import Gallery, Member
 from edgefsl_runtime.gallery.transfer import convert_views, open_archive
 from edgefsl_runtime.live.regions import Regions
-
-Progress = Callable[[Iterable], Iterable]
-"""Wraps a loop to show its progress, as `tqdm` does."""
+from edgefsl_runtime.parallel import Progress
 
 
 @dataclass(frozen=True)
@@ -52,21 +50,21 @@ class Teacher:
 
     def _report(self, added: Mapping[Member, int], collectors: Mapping[Member, Collector]) -> list[EnrollReport]:
         fit = self.follower.refresh()
-        indices = {name: index for index, name in enumerate(fit.head.names)}
-        reports = []
-        for member, views in added.items():
-            shots, collector = len(self.gallery.digests(member)), collectors.get(member)
-            competes = not member.negative and member.name in indices
-            reports.append(
-                EnrollReport(
-                    name=member.name or None,
-                    views=views,
-                    shots=shots,
-                    frames=collector.frames if collector else views,
-                    is_new=shots == views,
-                    skipped=tuple(collector.skipped) if collector else (),
-                    negative=member.negative,
-                    **(find_clashes(fit, indices[member.name]) if competes else {}),
-                )
+        indices = {Member(name): index for index, name in enumerate(fit.head.names)}
+        competing = [member for member in added if member in indices]
+        clashes = dict(zip(competing, find_clashes(fit, [indices[member] for member in competing]), strict=True))
+        with self.gallery.database.reading():
+            shots = {member: len(self.gallery.digests(member)) for member in added}
+        return [
+            EnrollReport(
+                name=member.name or None,
+                views=views,
+                shots=shots[member],
+                frames=collectors[member].frames if collectors else views,
+                is_new=shots[member] == views,
+                skipped=tuple(collectors[member].skipped) if collectors else (),
+                negative=member.negative,
+                **clashes.get(member, {}),
             )
-        return reports
+            for member, views in added.items()
+        ]

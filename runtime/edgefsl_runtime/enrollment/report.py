@@ -1,6 +1,7 @@
 """What an enrolment did, and whether it clashes with what was there."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from edgefsl_runtime.enrollment.fitting import Fit
 
 TWINS = 0.85  # the cosine between two class means from which their answers will get mixed up
+_CLASSES_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class EnrollReport:
     """Whether the views show what the object is not."""
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return dict(vars(self))
 
     def __str__(self) -> str:
         kept = f"{self.views} view{'' if self.views == 1 else 's'}"
@@ -52,22 +54,22 @@ class EnrollReport:
         return text
 
 
-def find_clashes(fit: Fit, index: int) -> dict[str, Any]:
-    """The `rival`, `rival_score` and `at_risk` of the class at `index`."""
-    names, rows = fit.head.names, fit.head.rows
-    if len(names) < 2:
-        return {}
-    similarity = fit.evidence.classes.similarities([index])[0]
-    similarity[index] = -2
-    drawn = fit.evidence.probes.scores_against(rows[index : index + 1])[:, 0] > fit.evidence.own_scores
-    views = np.bincount(fit.evidence.probes.owners, minlength=len(names))
-    # One stray view in a handful is common among look-alikes, so a clash takes a third of an object's views.
-    at_risk = (similarity >= TWINS) | (3 * np.bincount(fit.evidence.probes.owners[drawn], minlength=len(names)) > views)
-    at_risk[index] = False
-    rival = int(similarity.argmax())
-    endangered = sorted(np.flatnonzero(at_risk), key=lambda other: -similarity[other])
-    return {
-        "rival": names[rival],
-        "rival_score": round(float(similarity[rival]), 4),
-        "at_risk": tuple(names[other] for other in endangered),
-    }
+def find_clashes(fit: Fit, indices: Sequence[int]) -> Iterator[dict[str, Any]]:
+    """The `rival`, `rival_score` and `at_risk` of each class in `indices`."""
+    names, probes = fit.head.names, fit.evidence.probes
+    views = np.bincount(probes.owners, minlength=len(names))
+    for start in range(0, len(indices), _CLASSES_AT_ONCE):
+        chosen = list(indices[start : start + _CLASSES_AT_ONCE])
+        drawn = fit.evidence.own_scores < probes.scores_against(fit.head.rows[chosen]).T
+        for index, similarity, mistaken in zip(chosen, fit.evidence.classes.similarities(chosen), drawn, strict=True):
+            similarity[index] = -2
+            # One stray view in a handful is common among look-alikes, so a clash takes a third of an object's views.
+            at_risk = (similarity >= TWINS) | (3 * np.bincount(probes.owners[mistaken], minlength=len(names)) > views)
+            at_risk[index] = False
+            rival, endangered = int(similarity.argmax()), np.flatnonzero(at_risk)
+            clashes = {
+                "rival": names[rival],
+                "rival_score": round(float(similarity[rival]), 4),
+                "at_risk": tuple(names[at] for at in endangered[np.argsort(-similarity[endangered], kind="stable")]),
+            }
+            yield clashes if rival != index else {}

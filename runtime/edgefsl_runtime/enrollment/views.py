@@ -76,3 +76,8 @@ def embed_shots(shots: Iterable[Shot], backend: Backend) -> Iterator[View]:
             for image in expand(shot.picture, shot.plain, int(digest_of(jpeg), 16))
         ]
         yield from map(View, jpegs, backend.embed(images).reshape(len(batch), ROWS_PER_VIEW, -1))
+
+
+def embed_stored(jpegs: Iterable[bytes], backend: Backend) -> Iterator[View]:
+    """A view for each picture that a gallery has stored."""
+    return embed_shots((Shot.from_jpeg(jpeg, backend.model.manifest.size) for jpeg in jpegs), backend)

@@ -1,19 +1,20 @@
 """Finding the model that goes with a gallery, and moving a gallery to another."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 import platformdirs
 
 from edgefsl_runtime.backends.select import open_backend
-from edgefsl_runtime.enrollment.views import Shot, View, embed_shots
+from edgefsl_runtime.enrollment.views import View, embed_stored
 from edgefsl_runtime.errors import ModelError
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.store import Gallery
 from edgefsl_runtime.gallery.transfer import open_archive
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.presets import PRESETS, load_model, locate
+from edgefsl_runtime.parallel import Progress
 
 ModelLike = str | os.PathLike[str]
 
@@ -59,13 +60,13 @@ def reembed(
     model: ModelLike | None = None,
     *,
     device: str = "auto",
-    progress: Callable[[Iterable], Iterable] = iter,
+    progress: Progress = iter,
 ) -> int:
     """Embed the gallery's pictures again with `model`, or with its own. Returns how many views there are."""
     loaded, identity = choose_model(model, gallery.model() if model is None else None)
     with open_backend(loaded, device) as backend:
 
         def embed(jpegs: Iterable[bytes]) -> Iterable[View]:
-            return progress(embed_shots((Shot.from_jpeg(jpeg, identity.size) for jpeg in jpegs), backend))
+            return progress(embed_stored(jpegs, backend))
 
         return gallery.reembed(identity, embed)

@@ -1,16 +1,20 @@
 """Moving objects between galleries. An archive is itself a gallery file, without the undo history."""
 
-from collections.abc import Generator, Iterator
+import io
+import itertools
+from collections.abc import Generator
+from contextlib import closing
 from pathlib import Path
 
 from edgefsl_runtime.atomic import replacing
 from edgefsl_runtime.backends.contract import Backend
-from edgefsl_runtime.enrollment.views import Shot, View, embed_shots
+from edgefsl_runtime.enrollment.views import View, embed_stored
 from edgefsl_runtime.errors import GalleryError, InputError
 from edgefsl_runtime.gallery.database import discard_journal
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.names import clean_name
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery, Member
+from edgefsl_runtime.sources.photos import read_photo
 
 
 def export_gallery(gallery: Gallery, path: Path, *, overwrite: bool = False) -> int:
@@ -40,7 +44,7 @@ def open_archive(path: Path) -> Gallery:
     return Gallery(path)
 
 
-def read_views(gallery: Gallery) -> Iterator[tuple[Member, View]]:
+def read_views(gallery: Gallery) -> Generator[tuple[Member, View], None, None]:
     """Every view that is in use, checked as a stranger's file must be."""
     with gallery.database.reading():
         model = gallery.model()
@@ -59,6 +63,12 @@ def convert_views(
 ) -> Generator[tuple[Member, View], None, None]:
     """The archive's views for `model`: as they are if it made them, and otherwise embedded again."""
     own = archive.model()
-    for member, view in read_views(archive):
-        shot = Shot.from_jpeg(view.jpeg, model.size)  # a picture that does not decode would block every later reembed
-        yield member, view if own and own.matches(model) else next(embed_shots([shot], backend))
+    with closing(read_views(archive)) as views:
+        if own and own.matches(model):
+            for member, view in views:
+                read_photo(io.BytesIO(view.jpeg), min_side=1)  # one that does not decode would block every reembed
+                yield member, view
+        else:
+            members, pictures = itertools.tee(views)
+            embedded = embed_stored((view.jpeg for _, view in pictures), backend)
+            yield from zip((member for member, _ in members), embedded, strict=True)
