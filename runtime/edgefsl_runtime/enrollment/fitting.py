@@ -8,7 +8,7 @@ import numpy as np
 from edgefsl_runtime.enrollment.augment import PLAIN, WITH_COPIES
 from edgefsl_runtime.enrollment.evidence import Classes, Evidence, Probes
 from edgefsl_runtime.enrollment.head import EVERY_OBJECT, Head, Space
-from edgefsl_runtime.enrollment.metric import MetricSettings, fit_space, separate
+from edgefsl_runtime.enrollment.metric import MetricSettings, denoise, fit_space, separate
 from edgefsl_runtime.enrollment.rule import Rule
 from edgefsl_runtime.enrollment.taught import AUGMENTED_MEAN, DECOY_MEANS, PLAIN_MEAN, Summary, Taught
 from edgefsl_runtime.enrollment.unknown import derive_thresholds, usable_decoys
@@ -49,7 +49,7 @@ def fit_head(taught: Taught, model: Model, rule: Rule, generate: Callable[[Summa
         residuals, weight = _residuals(taught, views, model.base, rule, rule.metric)
         space = fit_space(means, residuals, round(1 / weight), model.background, rule.metric)
         project: Callable[[np.ndarray], np.ndarray] = space.project
-        classes = separate(project(means), rule.metric)
+        classes = _classes(project(means), taught, base, space, rule.metric)
     else:
         space, project, rows = Space.plain(dimension), np.asarray, unit(means)
         if base:
@@ -88,6 +88,21 @@ def attend(model: Model, shots: np.ndarray) -> np.ndarray:
 def view_vectors(views: np.ndarray, rule: Rule) -> np.ndarray:
     """(views, D): what each of (views, ROWS_PER_VIEW, D) adds to its class mean."""
     return views[:, WITH_COPIES].mean(axis=1) if rule.augment else views[:, PLAIN]
+
+
+def _classes(
+    means: np.ndarray, taught: Taught, base: BaseClasses | None, space: Space, settings: MetricSettings
+) -> Classes:
+    """From the (C, R) projected means of the objects, then of the base classes that compete with them."""
+    count = len(taught.objects)
+    if base is None or not len(base.held_out) or count in (0, len(means)):
+        return separate(means, settings)
+    # The training photos would not do: the network and the metric were both fitted to them.
+    noise = float(np.square((base.held_out - base.means[base.held_out_labels]) @ space.projection).mean())
+    shots = np.array([each.shots for each in taught.objects], np.float32)
+    own, scale = denoise(means[:count], shots, means[count:], noise, settings)
+    classes = separate(np.vstack([own, means[count:]]), settings)
+    return Classes(means, classes.rows, classes.pull * np.pad(scale, (0, len(means) - count), constant_values=1))
 
 
 def _weak_view(plain: np.ndarray) -> np.ndarray:

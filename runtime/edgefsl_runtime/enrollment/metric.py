@@ -25,6 +25,8 @@ class MetricSettings:
     """The weight of everyday scenes in the centre, in classes, for one object alone. It falls as others arrive."""
     ridge: float = 4.0
     """The smaller this is, the more of what a class shares with its look-alikes is taken out of its weight."""
+    views_to_trust: float = 3.0
+    """With this many views, an object keeps at least half of what its mean has outside the base classes' span."""
 
 
 def fit_space(
@@ -48,6 +50,26 @@ def fit_space(
     if count > FULL_WIDTH_UP_TO and dimension > NARROW_WIDTH:
         projection = projection @ _main_directions((means[:FULL_WIDTH_UP_TO] - centre) @ projection)
     return Space(centre, projection)
+
+
+def denoise(
+    means: np.ndarray, shots: np.ndarray, base_means: np.ndarray, noise: float, settings: MetricSettings
+) -> tuple[np.ndarray, np.ndarray]:
+    """The likeliest true means of objects, given the (C, R) projected means of (C,) `shots` and (B, R) `base_means`.
+
+    A mean of K views holds a K-th of the `noise`, a view's variance in each direction. That lengthens it and so lowers
+    all its cosines, and base classes, whose means have none, take its queries. So each direction is scaled by the share
+    of it that is signal (Wiener): nearly all where base classes differ, and elsewhere what exceeds the noise.
+    Also returns each mean's (C,) average scale.
+    """
+    _, spread, axes = np.linalg.svd(base_means, full_matrices=False)
+    along, error = means @ axes.T, (noise / shots)[:, None]
+    others = means.shape[1] - len(axes)
+    outside = (dot(means, means) - dot(along, along))[:, None] / max(others, 1)
+    signal = np.maximum(outside - error, noise / settings.views_to_trust) + 1e-20
+    kept_outside, kept_along = (1 - error / (error + each) for each in (signal, signal + spread**2 / len(base_means)))
+    average = (others * kept_outside[:, 0] + kept_along.sum(axis=1)) / means.shape[1]
+    return kept_outside * means + ((kept_along - kept_outside) * along) @ axes, average
 
 
 def separate(means: np.ndarray, settings: MetricSettings) -> Classes:
