@@ -6,9 +6,9 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-import threading
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
 
@@ -116,30 +116,42 @@ def test_changes_from_another_process_show_without_a_restart(tiny, tiny_model):
     assert tiny.predict(scene(0)).candidates[0].label == "mug"
 
 
-def test_a_stream_sees_whole_changes_and_no_write_is_lost(tiny, tiny_model):
-    def teach_pairs(prefix):
-        with Recognizer(tiny_model, tiny.gallery.path) as writer:
-            for number in range(4):
-                writer.enroll_many({f"{prefix}{number}{half}": scene(number) for half in "ab"})
+EDITOR = """
+import sys, edgefsl
+from tests.pictures import scene
+model, gallery, own = sys.argv[1:]
+with edgefsl.Recognizer(model, gallery) as writer:
+    for number in range(4):
+        writer.enroll_many({f"{own}{number}{part}": scene(number) for part in "abc"})
+        writer.rename(f"{own}{number}a", f"{own}{number}z")
+        writer.forget(f"{own}{number}b")
+"""
 
+
+def test_a_stream_sees_whole_changes_of_two_other_processes_and_no_write_is_lost(tiny, tiny_model):
     def frames():
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + 120
         while time.monotonic() < deadline:
+            time.sleep(0.002)
             yield scene(0)
 
-    writers = [threading.Thread(target=teach_pairs, args=(prefix,)) for prefix in "xy"]
-    with Recognizer(tiny_model, tiny.gallery.path, candidates=99) as reader:
-        results = reader.stream(frames())
-        for writer in writers:
-            writer.start()
-        for result in results:
-            count = len(result.predictions[0].candidates)
-            assert count % 2 == 0
-            if count == 16:
+    states = [set()]
+    for number in range(4):
+        done = states[-1]
+        states += [done | {f"{number}{part}" for part in parts} for parts in ("abc", "zbc", "zc")]
+    reached = {"x": 0, "y": 0}
+    with ExitStack() as running, Recognizer(tiny_model, tiny.gallery.path, candidates=99) as reader:
+        for own in reached:
+            command = [sys.executable, "-c", EDITOR, tiny_model, tiny.gallery.path, own]
+            running.enter_context(subprocess.Popen(command, cwd=Path(__file__).parents[2]))
+        for result in reader.stream(frames()):
+            for own in reached:
+                seen = {each.label[1:] for each in result.predictions[0].candidates if each.label[0] == own}
+                reached[own] = states.index(seen, reached[own])  # a state of that writer's, and never an earlier one
+            if min(reached.values()) == len(states) - 1:
                 break
-    for writer in writers:
-        writer.join()
-    assert count == 16
+    assert survivors(tiny.gallery.path) == {own + name: 1 for own in "xy" for name in states[-1]}
+    assert min(reached.values()) == len(states) - 1
 
 
 def test_recognition_goes_on_while_a_writer_holds_the_lock(tiny):

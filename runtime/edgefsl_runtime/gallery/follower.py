@@ -10,6 +10,7 @@ from edgefsl_runtime.enrollment.fitting import Fit, attend, fit_head
 from edgefsl_runtime.enrollment.rule import Rule
 from edgefsl_runtime.enrollment.taught import SUMMARY_ROWS, Summary, Taught, plan_sample
 from edgefsl_runtime.gallery.database import Damage, read_revision, unpack
+from edgefsl_runtime.gallery.history import list_summaries
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.store import Gallery, Member
 from edgefsl_runtime.memory import release_freed_memory
@@ -69,10 +70,7 @@ class Follower:
         dimension = self._identity.dimension
         summaries, negatives = {}, []
         with self._gallery.database.reading() as connection:
-            index = connection.execute("SELECT key, name, negative, shots FROM summaries ORDER BY key, name").fetchall()
-            for key, name, negative, shots in index:
-                if not (isinstance(key, str) and isinstance(name, str) and isinstance(shots, int) and shots > 0):
-                    raise Damage("an object's summary cannot be read")
+            for key, name, negative, shots in list_summaries(connection):
                 if negative:
                     negatives.append((name, key, shots))
                 elif (key, name) in self._summaries:

@@ -11,8 +11,9 @@ from edgefsl_runtime.enrollment.augment import ROWS_PER_VIEW
 from edgefsl_runtime.enrollment.taught import summarise
 from edgefsl_runtime.enrollment.views import digest_of
 from edgefsl_runtime.errors import InputError
-from edgefsl_runtime.gallery.database import pack, unpack
+from edgefsl_runtime.gallery.database import Damage, pack, unpack
 from edgefsl_runtime.gallery.identity import ModelIdentity
+from edgefsl_runtime.gallery.names import is_name
 
 UNDO_DEPTH = 100
 
@@ -23,8 +24,10 @@ class Change:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         self._touched: set[str] = set()
-        last = connection.execute("SELECT seq FROM sqlite_sequence WHERE name = 'changes'").fetchone()
-        self._id = last[0] + 1 if last else 1
+        (last,) = connection.execute("SELECT seq FROM sqlite_sequence WHERE name = 'changes'").fetchone() or (0,)
+        if not (isinstance(last, int) and 0 <= last < 2**62):
+            raise Damage("its changes cannot be counted")
+        self._id = last + 1
 
     def add(self, name: str, negative: bool, digest: str) -> bool:
         """Give a stored view to `name`. False if it has it already."""
@@ -125,6 +128,15 @@ def refresh_summaries(connection: sqlite3.Connection, names: Iterable[str]) -> N
                 vectors = summarise(read_vectors(connection, digest, dimension) for digest in digests)
                 row = [name, negative, digest_of("".join(digests).encode()), len(digests), pack(vectors)]
                 connection.execute("INSERT INTO summaries VALUES (?, ?, ?, ?, ?)", row)
+
+
+def list_summaries(connection: sqlite3.Connection) -> list[tuple[str, str, int, int]]:
+    """The key, name, whether it is of negatives, and number of views of each summary, sorted."""
+    rows = connection.execute("SELECT key, name, negative, shots FROM summaries ORDER BY key, name").fetchall()
+    for key, name, negative, shots in rows:
+        if not (isinstance(key, str) and is_name(name) and negative in (0, 1) and isinstance(shots, int) and shots > 0):
+            raise Damage("an object's summary cannot be read")
+    return rows
 
 
 def live_digests(connection: sqlite3.Connection, name: str, negative: bool) -> list[str]:

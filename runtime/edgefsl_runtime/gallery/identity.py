@@ -51,7 +51,7 @@ class ModelIdentity:
             return cls(
                 str(model["name"]), str(model["asked_as"]), str(model["location"]), int(model["size"]), reference
             )
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, TypeError, ValueError, OverflowError, RecursionError):
             raise Damage("its model's description cannot be read") from None
 
     def write(self, connection: sqlite3.Connection) -> None:

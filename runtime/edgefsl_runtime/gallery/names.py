@@ -1,12 +1,14 @@
 """What may be an object's name, and its one canonical spelling."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Iterable
 
 from edgefsl_runtime.errors import InputError
 
 MAX_NAME_LENGTH = 200
+_FORBIDDEN = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")  # controls, line breaks, surrogates
 
 
 def clean_name(name: str) -> str:
@@ -18,9 +20,14 @@ def clean_name(name: str) -> str:
         raise InputError(f"A name can have at most {MAX_NAME_LENGTH} characters.")
     if not name:
         raise InputError("A name cannot be empty.")
-    if any(unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") for character in name):
+    if _FORBIDDEN.search(name):
         raise InputError(f"The name {name!r} holds a control character or is not valid Unicode.")
     return name
+
+
+def is_name(value: object) -> bool:
+    """Whether a stored value can be a name, or the empty scene's lack of one."""
+    return isinstance(value, str) and len(value) <= MAX_NAME_LENGTH and not _FORBIDDEN.search(value)
 
 
 def no_such_object(name: str, names: Iterable[str]) -> InputError:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 
@@ -71,15 +72,15 @@ class Gallery:
                 )
 
     def counts(self) -> dict[Member, int]:
-        """How many views each name has, negatives and the empty scene included."""
+        """How many views each name has, in the order of the names, negatives and the empty scene included."""
         with self.database.reading() as connection:
-            rows = connection.execute("SELECT name, negative, shots FROM summaries").fetchall()
-        return {Member(str(name), bool(negative)): shots for name, negative, shots in rows}
+            rows = history.list_summaries(connection)
+        return {Member(name, bool(negative)): shots for _, name, negative, shots in sorted(rows, key=itemgetter(1, 2))}
 
     def objects(self) -> list[ObjectInfo]:
         """The enrolled objects, by name."""
         counts = self.counts()
-        names = sorted(member.name for member in counts if not member.negative)
+        names = [member.name for member in counts if not member.negative]
         return [ObjectInfo(name, counts[Member(name)], counts.get(Member(name, True), 0)) for name in names]
 
     def digests(self, member: Member) -> list[str]:
@@ -217,7 +218,7 @@ def _show(name: str) -> str:
 
 
 def _all_digests(connection: sqlite3.Connection) -> set[str]:
-    return {digest for (digest,) in connection.execute("SELECT digest FROM pictures")}
+    return {str(digest) for (digest,) in connection.execute("SELECT digest FROM pictures")}
 
 
 @contextmanager

@@ -2,23 +2,24 @@
 
 import io
 import itertools
+import os
 from collections.abc import Generator
 from contextlib import closing
-from pathlib import Path
 
-from edgefsl_runtime.atomic import replacing
+from edgefsl_runtime.atomic import expand_home, replacing
 from edgefsl_runtime.backends.contract import Backend
 from edgefsl_runtime.enrollment.views import View, embed_stored
-from edgefsl_runtime.errors import GalleryError, InputError
-from edgefsl_runtime.gallery.database import discard_journal
+from edgefsl_runtime.errors import GalleryError, InputError, SourceError
+from edgefsl_runtime.gallery.database import Damage, discard_journal
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.names import clean_name
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery, Member
 from edgefsl_runtime.sources.photos import read_photo
 
 
-def export_gallery(gallery: Gallery, path: Path, *, overwrite: bool = False) -> int:
+def export_gallery(gallery: Gallery, path: str | os.PathLike[str], *, overwrite: bool = False) -> int:
     """Write the objects to an archive, and return how many there are. Forgotten pictures stay behind."""
+    path = expand_home(path)
     if path.exists() and gallery.path is not None and gallery.path.exists() and path.samefile(gallery.path):
         raise InputError(f"{path} is the gallery itself. Export to another file.")
     if path.is_dir() or (path.exists() and not overwrite):
@@ -38,8 +39,8 @@ def export_gallery(gallery: Gallery, path: Path, *, overwrite: bool = False) -> 
         return len(gallery.objects())
 
 
-def open_archive(path: Path) -> Gallery:
-    if not path.is_file():
+def open_archive(path: str | os.PathLike[str]) -> Gallery:
+    if not expand_home(path).is_file():
         raise InputError(f"There is no file {path}.")
     return Gallery(path)
 
@@ -63,12 +64,15 @@ def convert_views(
 ) -> Generator[tuple[Member, View], None, None]:
     """The archive's views for `model`: as they are if it made them, and otherwise embedded again."""
     own = archive.model()
-    with closing(read_views(archive)) as views:
-        if own and own.matches(model):
-            for member, view in views:
-                read_photo(io.BytesIO(view.jpeg), min_side=1)  # one that does not decode would block every reembed
-                yield member, view
-        else:
-            members, pictures = itertools.tee(views)
-            embedded = embed_stored((view.jpeg for _, view in pictures), backend)
-            yield from zip((member for member, _ in members), embedded, strict=True)
+    with archive.database.reading(), closing(read_views(archive)) as views:
+        try:
+            if own and own.matches(model):
+                for member, view in views:
+                    read_photo(io.BytesIO(view.jpeg), min_side=1)  # one that does not decode would block every reembed
+                    yield member, view
+            else:
+                members, pictures = itertools.tee(views)
+                embedded = embed_stored((view.jpeg for _, view in pictures), backend)
+                yield from zip((member for member, _ in members), embedded, strict=True)
+        except SourceError:
+            raise Damage("a picture does not decode") from None
