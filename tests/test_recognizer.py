@@ -51,6 +51,16 @@ def test_every_route_agrees_on_colours(recognizer, tmp_path):
         assert result.predictions[0].score == pytest.approx(direct.score, abs=0.1)
 
 
+def test_the_same_pack_in_two_colours_is_told_apart(recognizer):
+    def blue(images):
+        return [image[..., ::-1].copy() for image in images]
+
+    reports = recognizer.enroll_many({"red can": photos("can"), "blue can": blue(photos("can"))})
+    assert [each.at_risk for each in reports] == [(), ()]
+    queries = photos("can", seed=1)
+    assert labels(recognizer, [*queries, *blue(queries)]) == ["red can"] * 3 + ["blue can"] * 3
+
+
 def test_a_plain_colour_can_be_taught(recognizer):
     red, blue = (np.full((64, 64, 3), colour, np.uint8) for colour in ((0, 0, 255), (255, 0, 0)))
     recognizer.enroll_many({"red": red, "blue": blue})

@@ -6,14 +6,12 @@ from typing import Any
 
 import click
 
-from edgefsl.cli.options import device_option, json_option, model_option, open_recognizer
+from edgefsl.cli.options import PATH, device_option, json_option, model_option, open_recognizer
 from edgefsl.cli.output import print_outcome
 
 
 @click.command("demo")
-@click.option(
-    "--out", type=click.Path(path_type=Path), default="edgefsl-demo.mp4", show_default=True, help="The video."
-)
+@click.option("--out", type=PATH, default="edgefsl-demo.mp4", show_default=True, help="The video.")
 @click.option("--show", is_flag=True, help="Also play it in a window.")
 @model_option
 @device_option

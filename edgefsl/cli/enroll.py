@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from edgefsl.cli.options import find_option, json_option, open_recognizer, recognizer_options, roi_option
+from edgefsl.cli.options import PATH, find_option, json_option, open_recognizer, recognizer_options, roi_option
 from edgefsl.cli.output import print_reports, progress_bar
 
 
@@ -18,7 +18,7 @@ from edgefsl.cli.output import print_reports, progress_bar
     type=click.FloatRange(0, min_open=True),
     help="How much of a video or camera to watch. [default: 3 of a camera, all of a file]",
 )
-@click.option("--folders", type=click.Path(path_type=Path), help="Teach each subfolder as an object, in one change.")
+@click.option("--folders", type=PATH, help="Teach each subfolder as an object, in one change.")
 @click.option("--not", "negative", is_flag=True, help="The sources show something that is not NAME.")
 @click.option("--empty", is_flag=True, help="The sources show the scene with no object. Takes no NAME.")
 @click.option("--server", metavar="URL", help="Teach a running `edgefsl serve`: with no SOURCE, from its camera.")

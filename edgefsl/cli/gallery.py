@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from edgefsl.cli.options import (
+    PATH,
     device_option,
     gallery_option,
     group_options,
@@ -56,7 +57,7 @@ def list_objects(gallery: Path, as_json: bool) -> None:
 
 
 @command.command()
-@click.option("--sheet", type=click.Path(path_type=Path), metavar="OUT.png", help="Also save a contact sheet.")
+@click.option("--sheet", type=PATH, metavar="OUT.png", help="Also save a contact sheet.")
 @rule_options
 @_model_options
 def check(sheet: Path | None, as_json: bool, **options: Any) -> None:
@@ -120,7 +121,7 @@ def undo(gallery: Path, as_json: bool) -> None:
 
 
 @command.command()
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("file", type=PATH)
 @click.option("--overwrite", is_flag=True, help="Replace FILE if it exists.")
 @_file_options
 def export(file: Path, overwrite: bool, gallery: Path, as_json: bool) -> None:
@@ -132,7 +133,7 @@ def export(file: Path, overwrite: bool, gallery: Path, as_json: bool) -> None:
 
 
 @command.command("import")
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("file", type=PATH)
 @_model_options
 def import_file(file: Path, as_json: bool, **options: Any) -> None:
     """Merge in an exported file. An object that is here already gains the views that it lacks."""

@@ -16,6 +16,16 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
+class _HomePath(click.Path):
+    """A shell leaves the ~ of `--out=~/x` alone, and writing there would make a folder of that name."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(expand_home(value), param, ctx)
+
+
+PATH = _HomePath(path_type=Path)
+
+
 def _check_device(context: click.Context, parameter: click.Parameter, value: str) -> str:
     from edgefsl_runtime.backends.select import parse_device
 

@@ -2,12 +2,15 @@
 
 from contextlib import closing
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from edgefsl.cli.options import find_option, json_option, open_recognizer, recognizer_options, roi_option
 from edgefsl.cli.output import describe, note, print_outcome
+
+if TYPE_CHECKING:
+    from edgefsl_runtime.recognizer import Recognizer
 
 
 @click.command("predict")
@@ -19,6 +22,7 @@ from edgefsl.cli.output import describe, note, print_outcome
 @json_option
 def command(paths: tuple[str, ...], explain: bool, roi: Any, find: bool, as_json: bool, **options: Any) -> None:
     """Name what photos show. A PATH is a photo, or a folder of photos at any depth."""
+    from edgefsl_runtime.live.regions import Regions
     from edgefsl_runtime.sources.frames import Notice
     from edgefsl_runtime.sources.source import gather_photos
 
@@ -33,15 +37,9 @@ def command(paths: tuple[str, ...], explain: bool, roi: Any, find: bool, as_json
             elif item is not None:
                 answered = True
                 text, predictions = describe(item.predictions), [each.to_dict() for each in item.predictions]
-                for prediction, record in zip(item.predictions, predictions, strict=True):
-                    if explain and prediction.candidates:
-                        views = recognizer.similar_views(
-                            item.source, prediction.candidates[0].label, roi=prediction.box
-                        )
-                        record["views"] = [asdict(view) for view in views]
-                        text += "".join(
-                            f"\n  like view {view.view[:8]} of {view.name} {view.score:.2f}" for view in views
-                        )
+                if explain:
+                    seen = recognizer.scorer.prepare(item.source, Regions.of(roi, find=find)).images
+                    text += _explain(recognizer, seen, predictions)
                 print_outcome(
                     f"{item.source}: {text}", {"source": item.source, "predictions": predictions}, as_json=as_json
                 )
@@ -49,3 +47,14 @@ def command(paths: tuple[str, ...], explain: bool, roi: Any, find: bool, as_json
         raise click.exceptions.Exit(1)
     if not answered:
         raise click.ClickException("None of the photos could be used.")
+
+
+def _explain(recognizer: "Recognizer", seen: list[Any], records: list[dict[str, Any]]) -> str:
+    """Give each prediction's record the stored views that its region most resembles, and return them as text."""
+    text = ""
+    for region, record in zip(seen, records, strict=True):
+        if record["candidates"]:
+            views = recognizer.similar_views(region, record["candidates"][0]["label"])
+            record["views"] = [asdict(view) for view in views]
+            text += "".join(f"\n  like view {view.view[:8]} of {view.name} {view.score:.2f}" for view in views)
+    return text

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgefsl.cli.options import find_option, group_options, json_option, open_recognizer, recognizer_options, roi_option
+from edgefsl.cli.options import (
+    PATH,
+    find_option,
+    group_options,
+    json_option,
+    open_recognizer,
+    recognizer_options,
+    roi_option,
+)
 from edgefsl.cli.output import describe, note, print_json, print_outcome
 
 if TYPE_CHECKING:
@@ -25,7 +33,7 @@ steadying_options = group_options(
 @click.command("run")
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @click.option("--show", is_flag=True, help="Open a window. In it, T teaches what is in view.")
-@click.option("--save", type=click.Path(path_type=Path), metavar="OUT.mp4", help="Write the annotated video.")
+@click.option("--save", type=PATH, metavar="OUT.mp4", help="Write the annotated video.")
 @click.option("--frames", type=click.IntRange(1), help="Stop after this many frames.")
 @click.option(
     "--events", is_flag=True, help="Print only when an object appears or leaves, or a camera goes or returns."

@@ -1,14 +1,12 @@
 """The one object that users learn."""
 
-import itertools
-import logging
 import os
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
-from pathlib import Path
 
 import numpy as np
 
+from edgefsl_runtime.atomic import expand_home
 from edgefsl_runtime.backends.select import open_backend, parse_device
 from edgefsl_runtime.enrollment.collecting import Material
 from edgefsl_runtime.enrollment.head import Head
@@ -23,20 +21,16 @@ from edgefsl_runtime.gallery.sheet import save_contact_sheet
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery, Member
 from edgefsl_runtime.gallery.transfer import export_gallery
 from edgefsl_runtime.live.events import LINGER, SETTLE, Event, Steadier, steady
-from edgefsl_runtime.live.loop import recognise
-from edgefsl_runtime.live.regions import BoxesLike, Crops, Regions
-from edgefsl_runtime.parallel import Progress, map_ahead
+from edgefsl_runtime.live.loop import Watch, recognise, results_only
+from edgefsl_runtime.live.regions import BoxesLike, Regions
+from edgefsl_runtime.parallel import Progress
 from edgefsl_runtime.predictions import Prediction, Result
 from edgefsl_runtime.scorer import Scorer
-from edgefsl_runtime.sources.frames import Notice
-from edgefsl_runtime.sources.photos import ImageLike, detached, is_one_item, load_image
+from edgefsl_runtime.sources.photos import ImageLike
 from edgefsl_runtime.sources.source import SourceLike, parse_sources
 from edgefsl_runtime.teacher import Teacher
 
-log = logging.getLogger(__name__)
-
 MAX_CANDIDATES = 1000
-_IMAGES_AT_ONCE = 64
 
 
 class Recognizer:
@@ -90,7 +84,7 @@ class Recognizer:
             )
             self.backend = resources.enter_context(open_backend(self.model, device, top=top))
             self._follower = resources.enter_context(closing(Follower(self.gallery, self.model, identity, rule)))
-            self._scorer = Scorer(self.backend, top=top)
+            self.scorer = Scorer(self.backend, top=top)
             self.teacher = Teacher(self.gallery, self.backend, identity, self._follower)
             self._resources: ExitStack | None = resources.pop_all()
 
@@ -129,7 +123,7 @@ class Recognizer:
         `images` is an image, a folder, a video or a camera, or a list of them. Photos are all kept. From a video or
         camera a few views are chosen, out of the first `seconds`: by default 3 of a camera and all of a file.
         """
-        return self._teach([(Member(clean_name(name)), images)], Regions.of(roi, find=find), seconds)[0]
+        return self.enroll_many({clean_name(name): images}, roi=roi, find=find, seconds=seconds)[0]
 
     def enroll_many(
         self,
@@ -141,12 +135,9 @@ class Recognizer:
         progress: Progress = iter,
     ) -> list[EnrollReport]:
         """Teach many objects as one change, which is much faster than one by one."""
-        return self._teach(
-            [(Member(clean_name(name)), images) for name, images in objects.items()],
-            Regions.of(roi, find=find),
-            seconds,
-            progress,
-        )
+        self._require_open()
+        lessons = [(Member(clean_name(name)), images) for name, images in objects.items()]
+        return self.teacher.teach(lessons, Regions.of(roi, find=find), seconds=seconds, progress=progress)
 
     def enroll_negative(
         self,
@@ -158,11 +149,9 @@ class Recognizer:
         seconds: float | None = None,
     ) -> EnrollReport:
         """Teach what the object `name` is not, or with None the empty scene, which is no object at all."""
-        if name is not None and (name := clean_name(name)) not in (labels := self.labels):
-            raise no_such_object(name, labels)
-        return self._teach([(Member(name or EMPTY_SCENE, negative=True), images)], Regions.of(roi, find=find), seconds)[
-            0
-        ]
+        self._require_open()
+        lessons = [(Member(EMPTY_SCENE if name is None else self._known(name), negative=True), images)]
+        return self.teacher.teach(lessons, Regions.of(roi, find=find), seconds=seconds, progress=iter)[0]
 
     def forget(self, name: str, *, purge: bool = False) -> None:
         """Remove an object. `undo` brings it back, unless `purge` has erased its pictures."""
@@ -185,48 +174,47 @@ class Recognizer:
     def export_gallery(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> int:
         """Write the objects to one file, and return how many there are."""
         self._require_open()
-        return export_gallery(self.gallery, Path(path), overwrite=overwrite)
+        return export_gallery(self.gallery, path, overwrite=overwrite)
 
     def import_gallery(self, path: str | os.PathLike[str], *, progress: Progress = iter) -> list[EnrollReport]:
         """Merge in the objects of an exported file, whichever model it was made with."""
         self._require_open()
-        return self.teacher.merge(Path(path), progress=progress)
+        return self.teacher.merge(path, progress=progress)
 
     def check(self, *, sheet: str | os.PathLike[str] | None = None) -> GalleryCheck:
         """Estimate each object's accuracy from its own views, and say what to mend. `sheet` saves a picture of them."""
         self._require_open()
         check = check_gallery(self.gallery, self._follower.refresh(), self._follower.rule)
         if sheet is not None:
-            save_contact_sheet(self.gallery, check, Path(sheet))
+            save_contact_sheet(self.gallery, check, expand_home(sheet))
         return check
 
     def similar_views(
         self, image: ImageLike, label: str, *, roi: BoxesLike | None = None, count: int = 3
     ) -> list[SimilarView]:
         """The stored views of `label` that the image, or one box of it, most resembles."""
-        if (label := clean_name(label)) not in self._head().names:
-            raise no_such_object(label, self.labels)
-        embedding = self.backend.embed(self._prepare(image, _one_region(roi)).images)[0]
+        label = self._known(label)
+        embedding = self.backend.embed(self.scorer.prepare(image, Regions.one(roi)).images)[0]
         return similar_views(self.gallery, self._follower.current(), embedding, label, count)
 
     def predict(self, image: ImageLike, *, roi: BoxesLike | None = None) -> Prediction:
         """Name what the image shows, or what one x1, y1, x2, y2 box of it does."""
-        return self._scorer.score([self._prepare(image, _one_region(roi))], self._head())[0][0]
+        return self.scorer.score([self.scorer.prepare(image, Regions.one(roi))], self._head())[0][0]
 
     def predict_regions(
         self, image: ImageLike, *, roi: BoxesLike | None = None, find: bool = False
     ) -> list[Prediction]:
         """A prediction for each of (N, 4) x1, y1, x2, y2 boxes, such as a detector gives."""
-        return self._scorer.score([self._prepare(image, Regions.of(roi, find=find))], self._head())[0]
+        return self.scorer.score([self.scorer.prepare(image, Regions.of(roi, find=find))], self._head())[0]
 
     def predict_batch(self, images: Iterable[ImageLike]) -> list[Prediction]:
         head = self._head()
-        return [regions[0] for batch in self._batches(images) for regions in self._scorer.score(batch, head)]
+        return [regions[0] for batch in self.scorer.batches(images) for regions in self.scorer.score(batch, head)]
 
     def embed(self, images: Iterable[ImageLike]) -> np.ndarray:
         """float32 (N, D) unit rows, in the backbone's own space."""
         self._require_open()
-        batches = [self.backend.embed([crops.images[0] for crops in batch]) for batch in self._batches(images)]
+        batches = [self.backend.embed([crops.images[0] for crops in batch]) for batch in self.scorer.batches(images)]
         return np.concatenate([np.zeros((0, self.model.manifest.dimension), np.float32), *batches])
 
     def stream(
@@ -236,7 +224,7 @@ class Recognizer:
 
         With `reuse`, a frame in which nothing has changed takes the last answer without running the network.
         """
-        return _results_only(self.watch(*sources, roi=roi, find=find, reuse=reuse))
+        return results_only(self.watch(*sources, roi=roi, find=find, reuse=reuse))
 
     def events(
         self,
@@ -262,53 +250,21 @@ class Recognizer:
         find: bool = False,
         reuse: bool = True,
         reduced: bool = False,
-    ) -> Generator[Result | Notice | None, None, None]:
+    ) -> Watch:
         """`stream`, with notices of sources that go offline, and None ten times a second while nothing arrives."""
         self._head()
         parsed, regions = parse_sources(sources), Regions.of(roi, find=find)
-        return recognise(parsed, regions, self._scorer, lambda: self._head(wait=False), reuse=reuse, reduced=reduced)
+        return recognise(parsed, regions, self.scorer, lambda: self._head(wait=False), reuse=reuse, reduced=reduced)
 
     def _head(self, *, wait: bool = True) -> Head:
         self._require_open()
         return self._follower.current(wait=wait).head
 
-    def _teach(
-        self,
-        lessons: list[tuple[Member, Material]],
-        regions: Regions,
-        seconds: float | None,
-        progress: Progress = iter,
-    ) -> list[EnrollReport]:
-        self._require_open()
-        return self.teacher.teach(lessons, regions, seconds=seconds, progress=progress)
-
-    def _prepare(self, image: ImageLike, regions: Regions) -> Crops:
-        size = self._scorer.size
-        return regions.prepare(*load_image(image, min_side=regions.decode_side(size)), size)
-
-    def _batches(self, images: Iterable[ImageLike]) -> Iterator[list[Crops]]:
-        if is_one_item(images):
-            images = [images]  # type: ignore[list-item]
-        prepared = map_ahead(lambda image: self._prepare(image, Regions()), detached(images))
-        while batch := list(itertools.islice(prepared, _IMAGES_AT_ONCE)):
-            yield batch
+    def _known(self, name: str) -> str:
+        if (name := clean_name(name)) not in (names := self._head().names):
+            raise no_such_object(name, names)
+        return name
 
     def _require_open(self) -> None:
         if self._resources is None:
             raise EdgeFSLError("This Recognizer has been closed.")
-
-
-def _one_region(roi: BoxesLike | None) -> Regions:
-    regions = Regions.of(roi)
-    if regions.boxes is not None and len(regions.boxes) != 1:
-        raise InputError("Give one box here. For any number of them, use predict_regions.")
-    return regions
-
-
-def _results_only(items: Generator[Result | Notice | None, None, None]) -> Iterator[Result]:
-    with closing(items):
-        for item in items:
-            if isinstance(item, Notice):
-                log.warning("%s", item.message)
-            elif item is not None:
-                yield item

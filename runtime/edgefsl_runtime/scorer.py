@@ -1,12 +1,16 @@
-"""From prepared regions to predictions: the step that photos and streams share."""
+"""From images to predictions: the step that photos and streams share."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from edgefsl_runtime.backends.contract import Backend
 from edgefsl_runtime.enrollment.head import Head
-from edgefsl_runtime.live.regions import Crops
+from edgefsl_runtime.live.regions import Crops, Regions
+from edgefsl_runtime.parallel import map_ahead
 from edgefsl_runtime.predictions import Prediction, decide
+from edgefsl_runtime.sources.photos import ImageLike, detached, is_one_item, load_image
+
+_IMAGES_AT_ONCE = 64
 
 
 class Scorer:
@@ -14,6 +18,17 @@ class Scorer:
         self.backend = backend
         self.size = backend.model.manifest.size
         self._top = top
+
+    def prepare(self, image: ImageLike, regions: Regions) -> Crops:
+        return regions.prepare(*load_image(image, min_side=regions.decode_side(self.size)), self.size)
+
+    def batches(self, images: Iterable[ImageLike]) -> Iterator[list[Crops]]:
+        """The whole images, decoded and resized on every core, a bounded number at a time."""
+        if is_one_item(images):
+            images = [images]  # type: ignore[list-item]
+        prepared = map_ahead(lambda image: self.prepare(image, Regions()), detached(images))
+        while batch := list(itertools.islice(prepared, _IMAGES_AT_ONCE)):
+            yield batch
 
     def score(self, frames: Sequence[Crops], head: Head) -> list[list[Prediction]]:
         """For each frame, a prediction for each of its regions. All the regions run as one batch."""

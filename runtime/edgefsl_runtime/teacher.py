@@ -1,9 +1,9 @@
 """Putting new views into a gallery, and reporting what that did."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 
 from edgefsl_runtime.backends.contract import Backend
 from edgefsl_runtime.enrollment.collecting import Collector, Material
@@ -43,7 +43,7 @@ class Teacher:
 
         return self._report(self.gallery.add(views(), self.identity), collectors)
 
-    def merge(self, path: Path, *, progress: Progress) -> list[EnrollReport]:
+    def merge(self, path: str | os.PathLike[str], *, progress: Progress) -> list[EnrollReport]:
         """Add the views of an archive, or of another gallery, as one change."""
         with open_archive(path) as archive, closing(convert_views(archive, self.identity, self.backend)) as views:
             return self._report(self.gallery.add(progress(views), self.identity, verb="import"), {})

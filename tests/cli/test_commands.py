@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+import unicodedata
+from pathlib import Path
 
 import pytest
 
@@ -73,6 +75,26 @@ def test_gallery_commands(edgefsl, shop, tmp_path):
     assert "gallery reembed" in edgefsl("predict", shop, "--model", other, status=1).err
     edgefsl("gallery", "reembed", "--model", other)
     assert "tiny-1" in edgefsl("predict", shop).err
+
+
+def test_a_tilde_that_the_shell_left_means_the_home_folder(edgefsl, shop, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(shop)
+    edgefsl("gallery", "check", "--sheet=~/sheet.png")
+    edgefsl("gallery", "export", "~/archive.db")
+    assert "already exists" in edgefsl("gallery", "export", "~/archive.db", status=1).err
+    assert (tmp_path / "sheet.png").exists() and not (shop / "~").exists()
+
+
+def test_folder_names_become_objects_intact(edgefsl, tiny_model, tmp_path):
+    folders = ["Käse", unicodedata.normalize("NFD", "Käse"), "M6 #2+", "<b>x<b>", "=1+1", "苹果"]
+    for seed, name in enumerate(folders):
+        save_photos(tmp_path / "shop" / name, [scene(seed)])
+    edgefsl("enroll", "--folders", tmp_path / "shop", "--model", tiny_model)
+    assert listed(edgefsl) == {"Käse": 2, **dict.fromkeys(folders[2:], 1)}
+    for each in edgefsl("run", tmp_path / "shop", "--json", "--save", tmp_path / "out.mp4").records:
+        best = each["predictions"][0]["candidates"][0]["label"]
+        assert best == unicodedata.normalize("NFC", Path(each["source"]).parent.name)
 
 
 @pytest.mark.parametrize(

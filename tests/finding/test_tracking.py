@@ -1,7 +1,8 @@
 from benchmarks.tables import overlap
 from edgefsl_runtime.finding.tracking import PATIENCE
 from edgefsl_runtime.live.regions import Regions
-from edgefsl_runtime.live.stillness import Answer, cells_of
+from edgefsl_runtime.live.stillness import Stillness
+from edgefsl_runtime.sources.frames import Frame
 from tests.finding.scenery import laid
 from tests.pictures import save_clip
 
@@ -9,24 +10,27 @@ CAN, GEAR = ("can", 150, 200), ("gear", 480, 200)
 
 
 def follow(scenes, roi=None):
-    regions = Regions.of(roi, find=True).following()
-    return [regions.prepare(laid("steel", *things, seed=at)[0], (640, 400), 32) for at, things in enumerate(scenes)]
+    return prepare([laid("steel", *things, seed=at)[0] for at, things in enumerate(scenes)], roi)
+
+
+def prepare(images, roi=None):
+    stillness = Stillness(Regions.of(roi, find=True).following(), 32)
+    return [stillness.prepare(Frame(image, "clip", index, index / 30)) for index, image in enumerate(images)]
 
 
 def test_still_objects_keep_their_boxes_and_numbers():
-    frames = follow([[CAN, GEAR]] * 20)
+    regions = Regions.of(None, find=True).following()
+    frames = [regions.prepare(laid("steel", CAN, GEAR, seed=seed)[0], (640, 400), 32) for seed in range(20)]
     assert all(crops.tracks == [1, 2] and crops.boxes == frames[0].boxes for crops in frames)
 
 
 def test_still_objects_spare_the_network_until_one_is_swapped():
-    regions = Regions.of(None, find=True).following()
     frames = [laid("wood", CAN, GEAR, seed=seed)[0] for seed in range(5)]
-    first, *same, recoloured = (
-        regions.prepare(each, (640, 400), 96) for each in [*frames, frames[0][..., ::-1].copy()]
-    )
-    answer = Answer(first.boxes, cells_of(first), 0)
-    assert all(answer.covers(crops.boxes, cells_of(crops), 0) for crops in same)
-    assert not answer.covers(recoloured.boxes, cells_of(recoloured), 0)
+    swapped = frames[0].copy()
+    swapped[180:220, 135:165] = swapped[180:220, 135:165, ::-1]
+    first, *same, recoloured = prepare([*frames, swapped])
+    assert all(crops is first for crops in same)
+    assert recoloured is not first and recoloured.tracks == [1, 2]
 
 
 def test_a_removed_object_leaves_no_ghost_and_its_number_lapses():

@@ -11,9 +11,10 @@ import numpy as np
 class NetworkCamera(ThreadingHTTPServer):
     """Each frame's grey level is its number, so a test can tell how far behind a result is."""
 
-    def __init__(self, *, fps=30, login=None, recording=None):
+    def __init__(self, *, fps=30, login=None, recording=None, hangs_up_after=float("inf")):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.fps, self.login, self.recording = fps, login, recording
+        self.hangs_up_after, self.connections = hangs_up_after, 0
         self.state, self.side, self.sent = "up", 64, 0
         self.closing = threading.Event()
         self.url = f"http://{f'{login}@' if login else ''}127.0.0.1:{self.server_port}/video"
@@ -44,7 +45,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(camera.recording)
         elif camera.state != "down":
             self._start(200, {"Content-Type": "multipart/x-mixed-replace; boundary=frame"})
-            while camera.state != "down" and not camera.closing.wait(1 / camera.fps):
+            camera.connections += 1
+            last = camera.sent + camera.hangs_up_after
+            while camera.state != "down" and camera.sent < last and not camera.closing.wait(1 / camera.fps):
                 if camera.state == "up":
                     camera.sent += 1
                     jpeg = cv2.imencode(".jpg", np.full((camera.side, camera.side, 3), camera.sent % 256, np.uint8))[1]

@@ -1,13 +1,17 @@
 """Live sources against a real server on loopback."""
 
+import gc
 import itertools
 import signal
 import subprocess
 import sys
 import threading
 import time
+import tracemalloc
 from contextlib import closing
 
+import numpy as np
+import psutil
 import pytest
 
 from edgefsl import InputError, Notice, Result, SourceError
@@ -84,6 +88,57 @@ def test_a_camera_that_returns_smaller_than_the_box_is_offline_until_it_grows(ti
         camera.side = 64
         until(items, notice("online"))
         assert until(items, is_result).predictions[0].box == (40, 40, 60, 60)
+
+
+def test_a_slow_model_answers_for_the_newest_frame(tiny, monkeypatch):
+    def slow(images, head):
+        started.append(camera.sent)
+        while camera.sent < started[-1] + 6:  # 200 ms of this camera
+            time.sleep(0.005)
+        return rank(images, head)
+
+    started, rank = [], tiny.backend.rank
+    monkeypatch.setattr(tiny.backend, "rank", slow)
+    with NetworkCamera() as camera, closing(tiny.stream(camera.url, reuse=False)) as results:
+        answered = list(itertools.islice(results, 8))
+    assert answered[-1].dropped == answered[-1].frame - 7 >= 25
+    assert started[-1] - answered[-1].image.mean() < 9
+
+
+def test_reconnects_and_a_stalled_consumer_leave_nothing_behind(tiny, monkeypatch):
+    def held():
+        gc.collect()
+        return np.array([threading.active_count(), psutil.Process().num_fds(), tracemalloc.get_traced_memory()[0]])
+
+    def reconnect(times, work):
+        goal = camera.connections + times
+        while camera.connections < goal:
+            work()
+
+    monkeypatch.setattr(reader, "FIRST_RETRY", 0)
+    tiny.enroll("it", scene(0))
+    with NetworkCamera(fps=5000, hangs_up_after=20) as camera, closing(tiny.watch(camera.url, reuse=False)) as items:
+        tracemalloc.start()
+        try:
+            reconnect(10, lambda: next(items))
+            before = held()
+            reconnect(50, lambda: next(items))
+            reconnect(50, lambda: time.sleep(0.01))
+            grown = held() - before
+        finally:
+            tracemalloc.stop()
+        until(items, is_result)
+    # One connection may be open at either moment. A frame is 12 KB, and 2,000 have passed.
+    assert (grown <= [2, 4, 400_000]).all(), grown
+
+
+def test_an_idle_loop_sleeps(tiny):
+    with NetworkCamera(fps=5) as camera, closing(tiny.watch(camera.url)) as items:
+        until(items, is_result)
+        start, ticks = time.monotonic(), 0
+        while camera.sent < 6:
+            ticks += next(items) is None
+        assert ticks <= 10 * (time.monotonic() - start) + 1
 
 
 def test_threads_end_with_the_stream(tiny):

@@ -27,7 +27,7 @@ class _Track:
     def move(self, found: Found, place: np.ndarray) -> None:
         self.velocity[:2] = (self.velocity + (place - self.place) / self.age)[:2] / 2
         self.place, self.age = place, 0
-        # An unchanged box lets the frame loop reuse its last answer, and does not tremble on the screen.
+        # An unchanged box keeps its cut-out's matte, and does not tremble on the screen.
         if abs(_extents(found) - _extents(self.shown)).max() > _JITTER * found.precision:
             self.shown = found
 
@@ -51,6 +51,12 @@ class Tracker:
         self._tracks = [track for track in self._tracks if track.age <= PATIENCE]
         self._tracks += [_Track(next(self._numbers), each, places[index]) for index, each in new.items()]
         return {track.number: track.shown for track in self._tracks if not track.age}
+
+    def repeat(self) -> None:
+        """The next frame is the same as the last, so whatever was hidden has been for one more."""
+        for track in self._tracks:
+            track.age += bool(track.age)
+        self._tracks = [track for track in self._tracks if track.age <= PATIENCE]
 
     def _pairs(self, places: np.ndarray) -> list[tuple[_Track, int]]:
         """Each track with each of the (N, 3) places within its reach, nearest first."""

@@ -9,6 +9,7 @@ from time import time as seconds_since_1970
 from typing import Any, Literal
 
 from edgefsl_runtime.errors import InputError
+from edgefsl_runtime.live.loop import Watch
 from edgefsl_runtime.predictions import Box, Prediction, Result
 from edgefsl_runtime.sources.frames import Notice
 from edgefsl_runtime.sources.source import Kind, Source
@@ -187,7 +188,7 @@ class Steadier:
         )
 
 
-def steady(items: Generator[Result | Notice | None, None, None], steadier: Steadier) -> Generator[Event, None, None]:
+def steady(items: Watch, steadier: Steadier) -> Generator[Event, None, None]:
     """The events in a whole run of `Recognizer.watch`."""
     with closing(items):
         for item in items:

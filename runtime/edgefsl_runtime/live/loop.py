@@ -1,22 +1,33 @@
 """The frame loop: whatever the sources have ready is recognised in one batch."""
 
+import logging
 import time
-from collections.abc import Callable, Generator, Sequence
-
-import numpy as np
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
 
 from edgefsl_runtime.enrollment.head import Head
 from edgefsl_runtime.live.regions import Crops, Regions
-from edgefsl_runtime.live.stillness import Answer, cells_of
+from edgefsl_runtime.live.stillness import Stillness
 from edgefsl_runtime.predictions import Prediction, Result
 from edgefsl_runtime.scorer import Scorer
 from edgefsl_runtime.sources.feed import Capture, Feed
 from edgefsl_runtime.sources.frames import Frame, Notice
 from edgefsl_runtime.sources.source import Source
 
-_Prepared = tuple[Crops, list[np.ndarray] | None]
+log = logging.getLogger(__name__)
+
+Watch = Generator[Result | Notice | None, None, None]
+"""Results and notices as they come, and None every tenth of a second while there are none."""
+
 _IDLE_TICK = 0.1
 _LONGEST_BATCH = 0.2  # seconds; on a slow device, a full batch would make every live frame in it old
+
+
+@dataclass
+class _Answer:
+    crops: Crops
+    predictions: list[Prediction] = field(default_factory=list)
 
 
 def recognise(
@@ -27,23 +38,20 @@ def recognise(
     *,
     reuse: bool,
     reduced: bool = False,
-) -> Generator[Result | Notice | None, None, None]:
-    """Results and notices as they come, and None every tenth of a second while there are none.
+) -> Watch:
+    """With `reduced`, large JPEGs may be decoded small, and `Result.image` is then smaller than the boxes suggest."""
 
-    With `reduced`, large JPEGs may be decoded small, and `Result.image` is then smaller than the boxes suggest.
-    """
-
-    lanes = [regions if source.is_still else regions.following() for source in sources]
-
-    def prepare(lane: int, frame: Frame) -> _Prepared:
-        crops = lanes[lane].prepare(frame.image, frame.size_wh, scorer.size)
-        return crops, cells_of(crops) if reuse and not sources[lane].is_still else None
+    def preparer(source: Source) -> Callable[[Frame], Crops]:
+        own = regions if source.is_still else regions.following()
+        if reuse and not source.is_still:
+            return Stillness(own, scorer.size).prepare
+        return lambda frame: own.prepare(frame.image, frame.size_wh, scorer.size)
 
     any_live = any(source.is_live for source in sources)
     limit = 1 if any_live else scorer.backend.batch_size
-    last: dict[int, Answer] = {}
+    last: dict[int, _Answer] = {}
     head = current_head()
-    with Feed(sources, prepare, min_side=regions.decode_side(scorer.size) if reduced else None) as feed:
+    with Feed(sources, preparer, min_side=regions.decode_side(scorer.size) if reduced else None) as feed:
         while (items := feed.take(limit, timeout=_IDLE_TICK)) is not None:
             if head is not (head := current_head()):
                 last.clear()
@@ -59,27 +67,31 @@ def recognise(
                 yield item if isinstance(item, Notice) else _result(item, answers.pop(0))
 
 
+def results_only(items: Watch) -> Iterator[Result]:
+    with closing(items):
+        for item in items:
+            if isinstance(item, Notice):
+                log.warning("%s", item.message)
+            elif item is not None:
+                yield item
+
+
 def _answer(
-    captures: list[Capture[_Prepared]], last: dict[int, Answer], scorer: Scorer, head: Head
+    captures: list[Capture[Crops]], last: dict[int, _Answer], scorer: Scorer, head: Head
 ) -> tuple[list[list[Prediction]], int]:
     """The predictions for each capture, and how many of them the network had to see."""
-    answers: list[Answer] = []
-    changed: list[tuple[Answer, Crops]] = []
+    answers, changed = [], []
     for capture in captures:
-        crops, cells = capture.prepared
-        answer = last.get(capture.lane)
-        if answer is not None and cells is not None and answer.covers(crops.boxes, cells, capture.frame.time):
-            answer.reuses += 1
-        else:
-            answer = last[capture.lane] = Answer(crops.boxes, cells or [], capture.frame.time)
-            changed.append((answer, crops))
-        answers.append(answer)
-    for (answer, _), predictions in zip(changed, scorer.score([crops for _, crops in changed], head), strict=True):
+        if capture.lane not in last or last[capture.lane].crops is not capture.prepared:
+            last[capture.lane] = _Answer(capture.prepared)
+            changed.append(last[capture.lane])
+        answers.append(last[capture.lane])
+    for answer, predictions in zip(changed, scorer.score([each.crops for each in changed], head), strict=True):
         answer.predictions = predictions
     return [list(answer.predictions) for answer in answers], len(changed)
 
 
-def _result(capture: Capture[_Prepared], predictions: list[Prediction]) -> Result:
+def _result(capture: Capture[Crops], predictions: list[Prediction]) -> Result:
     frame = capture.frame
     age = time.monotonic() - frame.captured
     return Result(frame.source, frame.index, frame.time, predictions, frame.image, capture.lane, capture.dropped, age)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from edgefsl_runtime.errors import InputError
+from edgefsl_runtime.live.loop import Watch
 from edgefsl_runtime.live.overlay import RateMeter, annotate
 from edgefsl_runtime.live.regions import Regions
 from edgefsl_runtime.predictions import Result
@@ -18,7 +19,7 @@ _PHOTO_SECONDS = 1.0
 
 
 def play(
-    items: Generator[Result | Notice | None, None, None],
+    items: Watch,
     sources: Sequence[Source],
     recognizer: Recognizer,
     *,

@@ -57,6 +57,13 @@ class Regions:
                 )
         return cls(boxes, find)
 
+    @classmethod
+    def one(cls, roi: BoxesLike | None) -> "Regions":
+        regions = cls.of(roi)
+        if regions.boxes is not None and len(regions.boxes) != 1:
+            raise InputError("Give one box here. For any number of them, use predict_regions.")
+        return regions
+
     def following(self) -> "Regions":
         """The regions for one source's consecutive frames, in which found objects are tracked."""
         return replace(self, tracker=Tracker(), mattes=WeakKeyDictionary()) if self.find else self

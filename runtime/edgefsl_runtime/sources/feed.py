@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.sources.frames import Frame, Notice
@@ -29,15 +29,17 @@ class Capture(Generic[Prepared]):
     frame: Frame
     prepared: Prepared
     dropped: int
-    """How many frames of this source newer ones have replaced so far."""
+    """How many frames of this source were passed over so far, because newer ones had arrived."""
 
 
 @dataclass
 class _Lane:
     source: Source
     room: threading.Condition
+    prepare: Callable[[Frame], Any]
     waiting: deque[Capture | Notice | Exception] = field(default_factory=deque)
-    dropped: int = 0
+    taken: int = 0
+    """How many of its frames have been handed on."""
     ended: bool = False
     usable: bool | None = None
     """Whether its last frame could be prepared."""
@@ -46,17 +48,21 @@ class _Lane:
 class Feed(Generic[Prepared]):
     """Reads sources in the background. A live source offers only its newest frame; the others offer every frame.
 
-    `prepare(lane, frame)` runs on the source's thread, so that resizing overlaps with inference.
+    `preparer(source)` gives the function that prepares its frames. That runs on the source's thread, so that
+    resizing overlaps with inference.
     """
 
     def __init__(
-        self, sources: Sequence[Source], prepare: Callable[[int, Frame], Prepared], *, min_side: int | None = None
+        self,
+        sources: Sequence[Source],
+        preparer: Callable[[Source], Callable[[Frame], Prepared]],
+        *,
+        min_side: int | None = None,
     ) -> None:
-        self._prepare = prepare
         self._stop = threading.Event()
         lock = threading.Lock()
         self._arrival = threading.Condition(lock)
-        self._lanes = [_Lane(source, threading.Condition(lock)) for source in sources]
+        self._lanes = [_Lane(source, threading.Condition(lock), preparer(source)) for source in sources]
         self._next_lane = 0
         self._threads = []
         for number, source in enumerate(sources):
@@ -103,6 +109,7 @@ class Feed(Generic[Prepared]):
                 if isinstance(item, Exception):
                     raise item
                 taken.append(item)
+                lane.taken += isinstance(item, Capture)
                 lane.room.notify()
             return taken
 
@@ -131,7 +138,7 @@ class Feed(Generic[Prepared]):
     def _prepare_and_offer(self, number: int, frame: Frame) -> None:
         lane = self._lanes[number]
         try:
-            prepared = self._prepare(number, frame)
+            prepared = lane.prepare(frame)
         except InputError as error:  # a box outside one photo, or outside a camera that has come back smaller
             if lane.source.kind is Kind.FOLDER:
                 self._offer_notice(lane, Notice(frame.source, "skipped", f"{frame.source}: {error}"))
@@ -154,7 +161,7 @@ class Feed(Generic[Prepared]):
             else:
                 depth = min(_AHEAD_FRAMES, max(1, _AHEAD_BYTES // frame.image.nbytes))
                 lane.room.wait_for(lambda: len(lane.waiting) < depth or self._stop.is_set())
-            lane.waiting.append(Capture(number, frame, prepared, lane.dropped))
+            lane.waiting.append(Capture(number, frame, prepared, frame.index - lane.taken if frame.live else 0))
             self._arrival.notify()
 
     def _offer_notice(self, lane: _Lane, notice: Notice) -> None:
@@ -171,4 +178,3 @@ class Feed(Generic[Prepared]):
     def _drop_stale_frame(lane: _Lane) -> None:
         if lane.waiting and isinstance(lane.waiting[-1], Capture):
             lane.waiting.pop()
-            lane.dropped += 1

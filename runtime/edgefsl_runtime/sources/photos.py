@@ -1,6 +1,7 @@
 """Photo files and folders of them, as upright uint8 BGR arrays."""
 
 import functools
+import logging
 import os
 import warnings
 from collections.abc import Iterable, Iterator
@@ -12,6 +13,8 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from edgefsl_runtime.errors import InputError, SourceError
+
+log = logging.getLogger(__name__)
 
 ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray
 
@@ -45,7 +48,7 @@ def list_photos(folder: Path) -> list[Path]:
 def list_files(folder: Path, suffixes: frozenset[str]) -> list[Path]:
     files: list[Path] = []
     seen: set[Path] = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=_report_unreadable, followlinks=True):
         real = Path(parent).resolve()
         if real in seen:  # a link back up the tree
             folders.clear()
@@ -150,6 +153,10 @@ def is_one_item(value: object) -> bool:
     if isinstance(value, np.ndarray) and value.dtype.kind not in "OU":
         return value.ndim < 4
     return isinstance(value, str | bytes) or not isinstance(value, Iterable)
+
+
+def _report_unreadable(error: OSError) -> None:
+    log.warning("Skipped: Cannot read %s: %s.", error.filename, error.strerror)
 
 
 def _is_hidden(name: str) -> bool:

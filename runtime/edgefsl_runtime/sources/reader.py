@@ -49,14 +49,15 @@ def stay_connected(source: Source, stop: threading.Event, *, patient: bool) -> G
     while not stop.is_set():
         try:
             with closing(read(source)) as items:
+                earlier = index
                 for item in items:
                     if offline:
                         offline, delay = False, FIRST_RETRY
                         yield Notice(source.name, "online", f"{source.name} is online.")
                     if isinstance(item, Frame) and item.live:
                         start = item.captured if start is None else start
-                        item = replace(item, index=index, time=item.captured - start)
-                        index += 1
+                        item = replace(item, index=earlier + item.index, time=item.captured - start)
+                        index = item.index + 1
                     elif isinstance(item, Frame):
                         index = -1  # a recording: connecting again would repeat its frames
                     yield item

@@ -3,17 +3,17 @@
 import time
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
+from itertools import repeat
 
 import av
 import cv2
 import numpy as np
 from av.container import InputContainer
-from av.packet import Packet
 from av.video.reformatter import VideoReformatter
-from av.video.stream import VideoStream
 
 from edgefsl_runtime.errors import SourceError
 from edgefsl_runtime.sources.frames import Frame, Notice, Unreachable
+from edgefsl_runtime.sources.pacing import Fate, pace
 from edgefsl_runtime.sources.photos import MAX_PIXELS
 from edgefsl_runtime.sources.source import Kind, Source
 
@@ -83,15 +83,18 @@ def _read_frames(container: InputContainer, source: Source, *, live: bool) -> It
     reformatter = VideoReformatter()
     clock = _Clock(1 / float(stream.guessed_rate or 30))
     index = packets = 0
-    for packet, is_old in _packets(container, stream, clock.period if source.location.startswith("rtsp") else None):
-        if live and not packets and not packet.is_keyframe:  # what comes before would decode to a grey smear
-            continue
+    stall = READ_TIMEOUT if source.location.startswith("rtsp") else None
+    demuxed = container.demux(stream)
+    for packet, fate in pace(demuxed, clock.period, stall=stall) if live else zip(demuxed, repeat(Fate.ANSWER)):
         packets += packet.size > 0
         try:
-            decoded = packet.decode()
+            decoded = [] if fate is Fate.SKIP else packet.decode()
         except av.InvalidDataError:  # a damaged packet; the next key frame mends the picture
             continue
-        for frame in () if is_old else decoded:
+        if fate is not Fate.ANSWER:
+            index += index > 0  # from the first frame on, it counts as dropped
+            continue
+        for frame in decoded:
             assert isinstance(frame, av.VideoFrame)
             captured = time.monotonic()
             image = _upright(reformatter, frame, float(stream.sample_aspect_ratio or 1))
@@ -104,22 +107,6 @@ def _read_frames(container: InputContainer, source: Source, *, live: bool) -> It
     # An edit list may leave some of the counted frames out, so only a clear shortfall is reported.
     if packets < 0.9 * stream.frames and clock.time < 0.9 * (container.duration or 0) / av.time_base:
         yield Notice(source.name, "skipped", f"{source.name} is cut short: {index} of {stream.frames} frames remain.")
-
-
-def _packets(
-    container: InputContainer, stream: VideoStream, rtsp_period: float | None
-) -> Iterator[tuple[Packet, bool]]:
-    """Each packet, and for RTSP whether it is too old to answer for."""
-    asked = time.monotonic()
-    backlog_until = asked + 1
-    for packet in container.demux(stream):
-        now = time.monotonic()
-        # Packets pile up while a stream is being opened, and then come with no wait between them.
-        if rtsp_period is None or now - asked > rtsp_period / 2:
-            backlog_until = 0
-        # FFmpeg holds a frame back until the next one starts, so the last before a stall comes at the timeout.
-        yield packet, now < backlog_until or (rtsp_period is not None and now - asked > READ_TIMEOUT)
-        asked = time.monotonic()
 
 
 def _upright(reformatter: VideoReformatter, frame: av.VideoFrame, pixel_aspect: float) -> np.ndarray:

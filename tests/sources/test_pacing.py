@@ -1,0 +1,59 @@
+"""A live stream and a device that is too slow for it, on a simulated clock."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+import pytest
+
+from edgefsl_runtime.sources import pacing
+from edgefsl_runtime.sources.pacing import Fate
+
+FPS, KEY_FRAME_EVERY = 30, 60
+
+
+@dataclass
+class Packet:
+    dts: int | None
+    is_keyframe: bool
+    time_base = Fraction(1, FPS)
+
+
+@pytest.fixture
+def watch(monkeypatch):
+    """The age of each frame that is answered, by its number. Work takes `decode` and `answer` seconds a frame."""
+
+    def run(*, decode, answer, delay=lambda index: 0, stamped=True, pause_at=None):
+        now, ages = 0.0, {}
+        monkeypatch.setattr(pacing, "monotonic", lambda: now)
+
+        def arriving():
+            nonlocal now
+            for index in range(1800):
+                now = max(now, index / FPS + delay(index))
+                yield Packet(index if stamped else None, index % KEY_FRAME_EVERY == 5)
+
+        for index, (_, fate) in enumerate(pacing.pace(arriving(), 1 / FPS, stall=None)):
+            if fate is Fate.ANSWER:
+                ages[index] = now - index / FPS
+            now += {Fate.ANSWER: decode + answer, Fate.DECODE: decode, Fate.SKIP: 0}[fate] + 3600 * (index == pause_at)
+        return ages
+
+    return run
+
+
+@pytest.mark.parametrize("delay", [lambda index: 0, lambda index: 2 * (index > 100), lambda index: index / 100])
+def test_a_device_that_keeps_up_loses_nothing_after_the_first_key_frame_however_slow_the_network(watch, delay):
+    assert list(watch(decode=0.01, answer=0.02, delay=delay)) == list(range(5, 1800))
+
+
+@pytest.mark.parametrize("stamped", [True, False])
+@pytest.mark.parametrize(("decode", "answer", "longest_gap"), [(0.02, 0.03, 0.2), (0.04, 0.02, 2.1), (0.2, 0.1, 2.1)])
+def test_a_device_that_cannot_keep_up_answers_only_for_fresh_frames(watch, decode, answer, longest_gap, stamped):
+    ages = watch(decode=decode, answer=answer, stamped=stamped)
+    assert max(ages.values()) < 0.11
+    assert max(later - earlier for earlier, later in zip(ages, [*ages, 1800][1:], strict=True)) < longest_gap * FPS
+
+
+def test_a_suspended_process_soon_answers_again(watch):
+    ages = watch(decode=0.01, answer=0.01, pause_at=100, delay=lambda index: 3600 * (index > 100))
+    assert set(range(400, 1800)) <= set(ages)
