@@ -1,10 +1,13 @@
 """The `edgefsl` command: finds a subcommand, and turns failures into a line of text and an exit status."""
 
+import difflib
 import importlib
 import logging
 import os
 import signal
 import sys
+import threading
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -37,15 +40,22 @@ class _Commands(click.Group):
         name = _ALIASES.get(name, name)
         return importlib.import_module(f"edgefsl.cli.{name}").command if name in COMMANDS else None
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in (*COMMANDS, *_ALIASES) and (close := difflib.get_close_matches(args[0], COMMANDS, n=1)):
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {close[0]!r}?")
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except EdgeFSLError as error:
             raise click.ClickException(str(error)) from error
-        except ImportError as error:
-            from edgefsl.diagnosis import explain_import_error
+        except (ImportError, AttributeError, TypeError, ValueError) as error:  # how broken libraries fail
+            from edgefsl.diagnosis import find_repair
 
-            raise click.ClickException(explain_import_error(error)) from error
+            if repair := find_repair(error):
+                raise click.ClickException(repair) from error
+            raise
         except BrokenPipeError:  # click ends quietly on this one
             raise
         except OSError as error:
@@ -57,13 +67,17 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="edgefsl")
 def cli() -> None:
-    """Show a camera an object for a few frames, and it recognises it from then on."""
+    """Show a camera an object for a few frames, and it recognises it from then on.
+
+    Options such as --gallery follow the command's name.
+    """
 
 
 def main() -> None:
     # Read when each library loads. Their own messages would repeat ours, or quote a camera's password.
     for variable, value in {"OPENCV_LOG_LEVEL": "SILENT", "HF_HUB_VERBOSITY": "error"}.items():
         os.environ.setdefault(variable, value)
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # timm imports the hub client before we do
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     set_up_streams()
@@ -76,4 +90,16 @@ def main() -> None:
     # A service manager's stop is as orderly as Ctrl-C, which works even where a script's `&` has turned it off.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
-    cli(prog_name="edgefsl")
+    if (
+        sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
+    ):  # a closed terminal, but for nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
+    try:
+        cli(prog_name="edgefsl")
+    except SystemExit as ending:
+        # All is closed and saved by now. An orderly exit would only wait for a stalled camera's read to time out.
+        if any(thread.name == "edgefsl-capture" for thread in threading.enumerate()):
+            with suppress(OSError):
+                sys.stdout.flush()
+            os._exit(int(ending.code or 0))
+        raise

@@ -179,11 +179,26 @@ def test_an_error_in_a_source_reaches_the_caller_after_its_good_frames(tiny):
         next(results)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_script_that_leaves_a_stream_open_ends_its_threads_before_the_interpreter(tiny_model):
+    script = (
+        "import atexit, sys, threading, edgefsl;"
+        "atexit.register(lambda: print([each.name for each in threading.enumerate()]));"
+        "results = edgefsl.Recognizer(sys.argv[1]).stream(sys.argv[2]); next(results)"
+    )
+    with NetworkCamera() as camera:
+        assert subprocess.check_output([sys.executable, "-c", script, tiny_model, camera.url]) == b"['MainThread']\n"
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_ends_a_stalled_run_and_finishes_its_video(tiny_model, tmp_path, stop):
+    def unmute():  # the tests themselves may run under nohup
+        signal.signal(stop, signal.SIG_DFL)
+
     with NetworkCamera() as camera:
         command = [sys.executable, "-m", "edgefsl", "run", camera.url, "--json", "--model", tiny_model]
-        with subprocess.Popen([*command, "--save", tmp_path / "out.mp4"], stdout=subprocess.PIPE) as process:
+        with subprocess.Popen(
+            [*command, "--save", tmp_path / "out.mp4"], stdout=subprocess.PIPE, preexec_fn=unmute
+        ) as process:
             try:
                 assert process.stdout.readline().startswith(b'{"source"')
                 camera.state = "stalled"

@@ -1,5 +1,7 @@
 """Capture beside inference: a thread for each source, and one place to collect what they read."""
 
+import atexit
+import functools
 import threading
 import time
 from collections import deque
@@ -7,6 +9,7 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
+from weakref import WeakSet
 
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.sources.frames import Frame, Notice
@@ -18,6 +21,7 @@ Prepared = TypeVar("Prepared")
 # How far a file is read ahead. The byte limit keeps 4K video from filling a small device's memory.
 _AHEAD_FRAMES = 32
 _AHEAD_BYTES = 12 * 2**20
+_PROMPT, _LONGEST_READ = 0.3, 12.0  # seconds to wait for a thread
 
 
 @dataclass(frozen=True)
@@ -70,22 +74,29 @@ class Feed(Generic[Prepared]):
                 items = stay_connected(source, self._stop, patient=len(sources) > 1)
             else:
                 items = read(source, min_side=min_side)
-            # A daemon, because a stalled network read cannot be interrupted and must not hold up the exit.
-            thread = threading.Thread(target=self._capture, args=(number, items), name="edgefsl-capture", daemon=True)
-            thread.start()
-            self._threads.append(thread)
+            # A daemon, because a stalled network read cannot be interrupted and must not hold up the exit for ever.
+            self._threads.append(
+                threading.Thread(target=self._capture, args=(number, items), name="edgefsl-capture", daemon=True)
+            )
+            self._threads[-1].start()
+        _feeds_to_end().add(self)
 
     def __enter__(self) -> "Feed[Prepared]":
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.end()
+
+    def end(self, *, at_exit: bool = False) -> None:
         self._stop.set()
         with self._arrival:
             for lane in self._lanes:
                 lane.room.notify()
-        deadline = time.monotonic() + 0.3
-        for thread in self._threads:
-            thread.join(max(0.0, deadline - time.monotonic()))
+        start = time.monotonic()
+        for lane, thread in zip(self._lanes, self._threads, strict=True):
+            # FFmpeg calls into Python while it waits for the network, and crashes if the interpreter has gone by then.
+            seconds = _LONGEST_READ if at_exit and lane.source.kind is Kind.STREAM else _PROMPT
+            thread.join(max(0.0, start + seconds - time.monotonic()))
 
     def take(self, limit: int, *, timeout: float) -> list[Capture[Prepared] | Notice] | None:
         """Up to `limit` waiting items, taken from the sources in turn. Empty after `timeout`; None when all have ended.
@@ -178,3 +189,16 @@ class Feed(Generic[Prepared]):
     def _drop_stale_frame(lane: _Lane) -> None:
         if lane.waiting and isinstance(lane.waiting[-1], Capture):
             lane.waiting.pop()
+
+
+@functools.cache
+def _feeds_to_end() -> "WeakSet[Feed]":
+    """The feeds to end when the interpreter does. One stays here for as long as any of its threads runs."""
+
+    def end_all() -> None:
+        for feed in list(feeds):
+            feed.end(at_exit=True)
+
+    feeds: WeakSet[Feed] = WeakSet()
+    atexit.register(end_all)
+    return feeds
