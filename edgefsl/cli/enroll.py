@@ -1,5 +1,6 @@
 """`edgefsl enroll`."""
 
+import os
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
@@ -59,6 +60,8 @@ def command(
     else:
         if len(arguments) < (not empty) + (server is None) or (empty and negative):
             raise click.UsageError("Give NAME SOURCE..., or --empty SOURCE..., or --folders DIR.")
+        if not empty and _is_a_source(arguments[0]) and arguments[0] not in arguments[1:]:
+            raise click.UsageError("The object's NAME comes first, and this looks like a SOURCE. Give NAME SOURCE...")
         name, sources = (None, arguments) if empty else (clean_name(arguments[0]), arguments[1:])
         lessons = {name: parse_sources(sources) if sources else []}
     how = {"roi": roi, "find": find, "seconds": seconds}
@@ -80,3 +83,15 @@ def command(
         progress = progress_bar("objects") if folders else iter
         reports = open_recognizer(options).enroll_many(lessons, progress=progress, **how)
     print_reports(reports, as_json=as_json)
+
+
+def _is_a_source(name: str) -> bool:
+    """A bare word may be both a folder and the name of what is in it, so only what nobody means as a name counts."""
+    from edgefsl_runtime.enrollment.collecting import VIDEO_SUFFIXES
+    from edgefsl_runtime.sources.photos import PHOTO_SUFFIXES
+    from edgefsl_runtime.sources.source import hide_secrets
+
+    if "://" in name:
+        return name.lower().startswith(("rtsp", "csi")) or hide_secrets(name) != name
+    is_path = name.endswith(("/", os.sep)) or Path(name).suffix.lower() in PHOTO_SUFFIXES | VIDEO_SUFFIXES
+    return is_path and os.path.exists(name)  # noqa: PTH110  (Path raises on a name too long for a file)

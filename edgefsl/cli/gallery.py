@@ -46,14 +46,21 @@ def command() -> None:
 @_file_options
 def list_objects(gallery: Path, as_json: bool) -> None:
     """List the objects and how many views each has."""
-    objects = _open(gallery).objects()
+    from edgefsl_runtime.gallery.store import EMPTY_SCENE, Member
+
+    store = _open(gallery)
+    objects = store.objects()
     if as_json:
         for each in objects:
             print_json(asdict(each))
     elif objects:
         print_table([("VIEWS", "NAME"), *((each.shots, each.name) for each in objects)])
+        if negatives := ", ".join(f"{each.negatives} for {each.name}" for each in objects if each.negatives):
+            note(f"Views taught with --not: {negatives}.")
     else:
-        note(f"There are no objects in {gallery}.")
+        note(f"There are no objects in {gallery}." if gallery.exists() else f"{gallery} does not exist yet.")
+    if empty := len(store.digests(Member(EMPTY_SCENE, negative=True))):
+        note(f"Views of the empty scene: {empty}.")
 
 
 @command.command()
@@ -78,10 +85,13 @@ def check(sheet: Path | None, as_json: bool, **options: Any) -> None:
 @command.command()
 @click.argument("name", required=False)
 @click.option("--view", metavar="ID", help="Only this view, as `gallery check` and its contact sheet number it.")
+@click.option("--not", "negatives", is_flag=True, help="Only the views that were taught with --not.")
 @click.option("--purge", is_flag=True, help="Also erase its pictures from the undo history. This is final.")
 @click.option("--empty", is_flag=True, help="Forget the views of the empty scene. Takes no NAME.")
 @_file_options
-def forget(name: str | None, view: str | None, purge: bool, empty: bool, gallery: Path, as_json: bool) -> None:
+def forget(
+    name: str | None, view: str | None, negatives: bool, purge: bool, empty: bool, gallery: Path, as_json: bool
+) -> None:
     """Remove an object."""
     from edgefsl_runtime.gallery.names import clean_name
     from edgefsl_runtime.gallery.store import EMPTY_SCENE, Member
@@ -93,8 +103,8 @@ def forget(name: str | None, view: str | None, purge: bool, empty: bool, gallery
         digests = store.digests(Member(owner)) + store.digests(Member(owner, negative=True))
         matches = {digest for digest in digests if digest.startswith(view)}
         view = matches.pop() if len(matches) == 1 else view
-    store.forget(owner, view=view, purge=purge)
-    subject = f"{'a view of ' if view else ''}{name or 'the empty scene'}"
+    store.forget(owner, view=view, negatives=negatives, purge=purge)
+    subject = f"{'a view of ' if view else ''}{Member(owner, negatives)}"
     ending = " and erased its pictures." if purge else ". `edgefsl gallery undo` brings it back."
     print_outcome(f"Forgot {subject}{ending}", {"forgot": name, "view": view, "purged": purge}, as_json=as_json)
 

@@ -12,6 +12,8 @@ from edgefsl.cli.output import describe, note, print_outcome
 if TYPE_CHECKING:
     from edgefsl_runtime.recognizer import Recognizer
 
+_MANY = 10
+
 
 @click.command("predict")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
@@ -26,16 +28,21 @@ def command(paths: tuple[str, ...], explain: bool, roi: Any, find: bool, as_json
     from edgefsl_runtime.sources.frames import Notice
     from edgefsl_runtime.sources.source import gather_photos
 
-    photos = gather_photos(paths)
+    photos, problems = gather_photos(paths)
     recognizer = open_recognizer(options, to_recognise=True)
-    answered, named_failed = False, False
+    for problem in problems:
+        note(f"Error: {problem}")
+    answered, unknown, named_failed = 0, 0, bool(problems)
     with closing(recognizer.watch(photos, roi=roi, find=find, reduced=True)) as items:
         for item in items:
             if isinstance(item, Notice):
                 named_failed = named_failed or item.source in paths
                 note(f"{'Error' if item.source in paths else 'Skipped'}: {item.message}")
             elif item is not None:
-                answered = True
+                answered += 1
+                unknown += any(each.candidates for each in item.predictions) and not any(
+                    each.label for each in item.predictions
+                )
                 text, predictions = describe(item.predictions), [each.to_dict() for each in item.predictions]
                 if explain:
                     seen = recognizer.scorer.prepare(item.source, Regions.of(roi, find=find)).images
@@ -43,6 +50,10 @@ def command(paths: tuple[str, ...], explain: bool, roi: Any, find: bool, as_json
                 print_outcome(
                     f"{item.source}: {text}", {"source": item.source, "predictions": predictions}, as_json=as_json
                 )
+    if 2 * unknown > answered >= _MANY and options["threshold"] is None and options["strictness"] > 0.2:
+        note(
+            f"{unknown} of {answered} are unknown. If they were taught, add views like these, or use --strictness 0.2."
+        )
     if named_failed:
         raise click.exceptions.Exit(1)
     if not answered:

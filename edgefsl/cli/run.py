@@ -34,7 +34,7 @@ steadying_options = group_options(
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @click.option("--show", is_flag=True, help="Open a window. In it, T teaches what is in view.")
 @click.option("--save", type=PATH, metavar="OUT.mp4", help="Write the annotated video.")
-@click.option("--frames", type=click.IntRange(1), help="Stop after this many frames.")
+@click.option("--frames", type=click.IntRange(1), help="Stop after this many frames, of all sources together.")
 @click.option(
     "--events", is_flag=True, help="Print only when an object appears or leaves, or a camera goes or returns."
 )

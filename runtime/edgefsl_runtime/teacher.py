@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from edgefsl_runtime.backends.contract import Backend
 from edgefsl_runtime.enrollment.collecting import Collector, Material
-from edgefsl_runtime.enrollment.report import EnrollReport, find_clashes
+from edgefsl_runtime.enrollment.report import EnrollReport, find_clashes, silenced
 from edgefsl_runtime.enrollment.views import View, embed_shots
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.gallery.follower import Follower
 from edgefsl_runtime.gallery.identity import ModelIdentity
-from edgefsl_runtime.gallery.store import Gallery, Member
+from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery, Member
 from edgefsl_runtime.gallery.transfer import convert_views, open_archive
 from edgefsl_runtime.live.regions import Regions
 from edgefsl_runtime.parallel import Progress
@@ -53,6 +53,10 @@ class Teacher:
         indices = {Member(name): index for index, name in enumerate(fit.head.names)}
         competing = [member for member in added if member in indices]
         clashes = dict(zip(competing, find_clashes(fit, [indices[member] for member in competing]), strict=True))
+        if negatives := [member for member in added if member.negative]:
+            names = silenced(fit.head, fit.evidence.probes)
+            for member in negatives:
+                clashes[member] = {"at_risk": tuple(name for name in names if member.name in (name, EMPTY_SCENE))}
         with self.gallery.database.reading():
             shots = {member: len(self.gallery.digests(member)) for member in added}
         return [

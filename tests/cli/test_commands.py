@@ -40,7 +40,9 @@ def test_predict_prints_a_line_for_each_photo_and_names_the_device(edgefsl, shop
     assert (prediction["label"], prediction["box"], len(prediction["candidates"])) == ("mug", [0, 0, 64, 64], 2)
     assert "on cpu" in outcome.err and "broken.jpg" in outcome.err
     assert "like view" in edgefsl("predict", shop / "mug" / "000.png", "--explain").out
-    assert len(edgefsl("predict", shop / "mug" / "broken.jpg", shop / "苹果", "--json", status=1).records) == 2
+    for unusable in (shop / "mug" / "broken.jpg", shop / "missing.jpg", shop.parent / "gallery.db"):
+        outcome = edgefsl("predict", unusable, shop / "苹果", "--json", status=1)
+        assert len(outcome.records) == 2 and unusable.name in outcome.err
 
 
 def test_run_answers_every_frame_and_region_and_saves_a_video(edgefsl, shop, tmp_path):
@@ -101,6 +103,12 @@ def test_folder_names_become_objects_intact(edgefsl, tiny_model, tmp_path):
     ("arguments", "status", "message"),
     [
         ("enroll mug", 2, "NAME SOURCE"),
+        ("enroll shop/mug/000.png shop/mug/001.png", 2, "NAME comes first"),
+        ("enroll shop/mug/ shop/mug", 2, "NAME comes first"),
+        ("enroll http://admin:secret@camera/video shop", 2, "NAME comes first"),
+        ("predcit shop", 2, "Did you mean 'predict'"),
+        ("predict 0", 1, "edgefsl run"),
+        ("predict shop --roi 0.1,0.1,0.9,0.9", 2, "fractions"),
         ("enroll mug missing.jpg", 1, "no such file"),
         ("enroll mug shop --seconds 0", 2, "--seconds"),
         ("enroll --folders shop/mug", 1, "no subfolders"),

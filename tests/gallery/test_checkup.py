@@ -3,7 +3,7 @@ from PIL import Image
 
 from edgefsl import InputError
 from edgefsl_runtime.gallery.store import Member
-from tests.pictures import photos
+from tests.pictures import photos, save_photos
 
 
 @pytest.fixture
@@ -60,3 +60,22 @@ def test_the_most_similar_view_of_a_taught_photo_is_itself(taught):
     assert second.score < 0.999
     with pytest.raises(InputError, match="No object"):
         taught.similar_views(photos("gear")[0], "cog")
+
+
+@pytest.mark.parametrize(("teach", "forget"), [(["can", "--not"], ["can", "--not"]), (["--empty"], ["--empty"])])
+def test_a_negative_that_silences_an_object_is_reported_and_can_be_forgotten(edgefsl, tmp_path, teach, forget):
+    for name in ("can", "dice"):
+        save_photos(tmp_path / "shop" / name, photos(name))
+    edgefsl("enroll", "--folders", tmp_path / "shop")
+    assert "rule out" not in edgefsl("enroll", *teach, *save_photos(tmp_path / "gear", photos("gear", 1))).out
+    assert "rule out most views of can." in edgefsl("enroll", *teach, tmp_path / "shop" / "can").out
+    assert "4" in edgefsl("gallery", "list").err
+    assert "rules out most views of can." in edgefsl("gallery", "check").out
+
+    edgefsl("gallery", "forget", *forget)
+
+    assert {each["predictions"][0]["label"] for each in edgefsl("predict", tmp_path / "shop", "--json").records} == {
+        "can",
+        "dice",
+    }
+    assert "no view of" in edgefsl("gallery", "forget", *forget, status=1).err

@@ -22,7 +22,7 @@ def test_another_model_or_preprocessing_is_refused_until_reembedded(tiny, tmp_pa
     assert reembed(tiny.gallery, other) == 3
 
     with Recognizer(gallery=tiny.gallery.path) as moved:
-        moved.undo()
+        assert (moved.undo(), moved.labels, moved.undo()) == (None, ["a", "b"], "forget gone")
         assert moved.model.folder == other
         assert [moved.predict(scene(seed)).label for seed in range(3)] == ["a", "b", "gone"]
     with pytest.raises(GalleryError, match="gallery reembed"):

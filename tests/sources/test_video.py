@@ -17,7 +17,7 @@ def frames_of(path):
 def test_a_saved_video_is_ordinary_h264_with_true_times_and_colours(tmp_path):
     times, image = [0, 0.1, 0.15, 1.0], np.full((721, 1281, 3), (200, 90, 30), np.uint8)
     with Recorder(tmp_path / "a:b.mp4") as recorder:
-        for time, frame in zip(times, [image, image, image[:300], image], strict=True):
+        for time, frame in zip(times, [image, image, image[:360, :640], image], strict=True):
             recorder.write(frame, time)
     frames = frames_of(tmp_path / "a:b.mp4")
     assert [frame.time for frame in frames] == pytest.approx(times)
@@ -94,3 +94,9 @@ def test_what_is_not_a_video_is_refused(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(SourceError, match="video"):
         frames_of(tmp_path / name)
+
+
+def test_a_frame_of_another_shape_is_saved_in_its_own_proportions(tmp_path):
+    clip = save_clip(tmp_path / "clip.mp4", [np.full(shape, 255, np.uint8) for shape in ((64, 128, 3), (32, 32, 3))])
+    _, square = read(parse_source(clip))
+    assert np.flatnonzero(square.image[32, :, 0] > 128).tolist() == list(range(32, 96))

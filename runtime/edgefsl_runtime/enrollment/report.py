@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from edgefsl_runtime.enrollment.evidence import Probes
 from edgefsl_runtime.enrollment.fitting import Fit
+from edgefsl_runtime.enrollment.head import EVERY_OBJECT, Head
+from edgefsl_runtime.vectors import dot, unit
 
 TWINS = 0.85  # the cosine between two class means from which their answers will get mixed up
 _CLASSES_AT_ONCE = 256
@@ -27,7 +30,7 @@ class EnrollReport:
     """The most similar other object."""
     rival_score: float | None = None
     at_risk: tuple[str, ...] = ()
-    """Other objects that may now be taken for this one."""
+    """Other objects that may now be taken for this one; for negatives, objects whose own views are ruled out."""
     skipped: tuple[str, ...] = ()
     """A message for each photo that could not be used."""
     negative: bool = False
@@ -47,11 +50,21 @@ class EnrollReport:
             text = f"Added {kept} to {subject}, which now has {self.shots}."
         if self.rival is not None:
             text += f" Nearest rival: {self.rival} ({self.rival_score:.2f})."
-        if self.at_risk:
+        if self.at_risk and self.negative:
+            text += f"\nNegatives now rule out most views of {', '.join(self.at_risk)}. If that is a slip, undo it."
+        elif self.at_risk:
             text += (
                 f"\nAt risk of being taken for {self.name}: {', '.join(self.at_risk)}. Add views that tell them apart."
             )
         return text
+
+
+def silenced(head: Head, probes: Probes) -> tuple[str, ...]:
+    """The classes for which most of `probes` are nearer to a negative than to their own row, and so are unknown."""
+    queries, owners = unit(probes.vectors), probes.owners
+    applies = (head.negative_owners == EVERY_OBJECT) | (head.negative_owners == owners[:, None])
+    ruled_out = (applies & (queries @ head.negatives.T > dot(queries, head.rows[owners])[:, None])).any(axis=1)
+    return tuple(sorted(head.names[at] for at in np.flatnonzero(np.bincount(owners, 2.0 * ruled_out - 1) > 0)))
 
 
 def find_clashes(fit: Fit, indices: Sequence[int]) -> Iterator[dict[str, Any]]:

@@ -36,8 +36,8 @@ def choose_model(asked: ModelLike | None, own: ModelIdentity | None = None) -> t
             asked_as, location = own.asked_as, locate(own.location)
         except ModelError:
             raise ModelError(
-                f"The gallery's model is no longer at {own.location}. Give its new place with --model, "
-                "or move to another model with `edgefsl gallery reembed --model NAME`."
+                f"The gallery's model is no longer at {own.location}. Give its new place with --model until "
+                "the next enrolment, or move to any model with `edgefsl gallery reembed --model NAME`."
             ) from None
     model = load_model(location)
     return model, ModelIdentity.of(model, asked_as=asked_as, location=location)

@@ -10,7 +10,7 @@ import numpy as np
 from edgefsl_runtime.enrollment.augment import PLAIN
 from edgefsl_runtime.enrollment.evidence import Probes
 from edgefsl_runtime.enrollment.fitting import Fit, view_vectors
-from edgefsl_runtime.enrollment.report import TWINS
+from edgefsl_runtime.enrollment.report import TWINS, silenced
 from edgefsl_runtime.enrollment.rule import Rule
 from edgefsl_runtime.enrollment.taught import SAMPLED_VIEWS
 from edgefsl_runtime.gallery.store import Gallery, Member
@@ -32,7 +32,7 @@ class ObjectCheck:
 
 @dataclass(frozen=True)
 class GalleryWarning:
-    kind: Literal["confusable", "mislabelled", "few views", "alike views"]
+    kind: Literal["confusable", "mislabelled", "ruled out", "few views", "alike views"]
     message: str
     """What is wrong, and what to add or remove."""
     names: tuple[str, ...]
@@ -60,12 +60,14 @@ class SimilarView:
 def check_gallery(gallery: Gallery, fit: Fit, rule: Rule) -> GalleryCheck:
     """Score every view as though it had not been enrolled."""
     names = fit.head.names
-    objects, warnings = [], []
+    objects: list[ObjectCheck] = []
+    warnings: list[GalleryWarning] = []
     confusions: Counter[tuple[int, int]] = Counter()
     twins: set[tuple[int, int]] = set()
     strays: set[int] = set()  # objects with a mislabelled view, which draws other objects' views to them
     for batch in _batches(gallery, fit):
         probes = _probes(batch, fit, rule)
+        warnings += map(_ruled_out, silenced(fit.head, probes))
         own, rivals = probes.own_scores(fit.evidence.classes), probes.rival_scores(fit.evidence.classes)
         best, best_scores = rivals.argmax(axis=1), rivals.max(axis=1)
         similarities = fit.evidence.classes.similarities([index for index, _, _ in batch])
@@ -96,7 +98,7 @@ def check_gallery(gallery: Gallery, fit: Fit, rule: Rule) -> GalleryCheck:
         _confusable(names[first], names[second], closeness[first, second])
         for first, second in sorted(closeness, key=lambda pair: -closeness[pair])
     ]
-    warnings.sort(key=lambda warning: (warning.kind != "mislabelled", warning.names))
+    warnings.sort(key=lambda warning: (warning.kind not in ("mislabelled", "ruled out"), warning.names))
     return GalleryCheck(tuple(sorted(objects, key=lambda each: each.name)), (*confusable, *warnings))
 
 
@@ -162,6 +164,11 @@ def _mislabelled(name: str, view: str, rival: str | None) -> GalleryWarning:
     looks = f"looks like {rival}" if rival else "is unlike its other views"
     message = f"View {view[:8]} of {name} {looks}. If it shows something else, forget that view."
     return GalleryWarning("mislabelled", message, (name, rival) if rival else (name,), view)
+
+
+def _ruled_out(name: str) -> GalleryWarning:
+    message = f"A negative rules out most views of {name}. Forget what was taught with --not or --empty."
+    return GalleryWarning("ruled out", message, (name,))
 
 
 def _what_to_add(name: str, plain: np.ndarray) -> list[GalleryWarning]:

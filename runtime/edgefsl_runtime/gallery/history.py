@@ -86,7 +86,9 @@ def undo(connection: sqlite3.Connection) -> str:
 
 
 def describe_undo(undone: str | None) -> str:
-    return f"Undid: {undone}." if undone else "A purge is final, so nothing changed. Undo again to go further back."
+    if undone:
+        return f"Undid: {undone}."
+    return "The last step was a purge or a reembed, which undo leaves alone. Undo again to go further back."
 
 
 def purge(connection: sqlite3.Connection, name: str) -> bool:
@@ -113,9 +115,13 @@ def purge(connection: sqlite3.Connection, name: str) -> bool:
         " AND NOT EXISTS (SELECT 1 FROM members WHERE removed = changes.id)"
     )
     refresh_summaries(connection, [name])
-    # An empty step, so that an undo meant for the purge does not take back some earlier change instead.
-    Change(connection).record("", even_if_empty=True)
+    mark_final(connection)
     return True
+
+
+def mark_final(connection: sqlite3.Connection) -> None:
+    """Add an empty step, so that an undo meant for what cannot be undone does not take back an earlier change."""
+    Change(connection).record("", even_if_empty=True)
 
 
 def refresh_summaries(connection: sqlite3.Connection, names: Iterable[str]) -> None:

@@ -1,6 +1,7 @@
 """The gallery: every view's picture and embeddings, by name."""
 
 import os
+import shlex
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -29,6 +30,15 @@ class Member:
 
     name: str
     negative: bool = False
+
+    def __str__(self) -> str:
+        return (
+            "the empty scene"
+            if self.name == EMPTY_SCENE
+            else f"what is not {self.name}"
+            if self.negative
+            else self.name
+        )
 
 
 @dataclass(frozen=True)
@@ -66,9 +76,10 @@ class Gallery:
         with self.database.reading() as connection:
             own = ModelIdentity.read(connection)
             if own and not own.matches(model) and connection.execute("SELECT 1 FROM members LIMIT 1").fetchall():
+                other = "an earlier model at that place" if own.location == model.location else own.location
                 raise GalleryError(
-                    f"{self.path or 'The gallery'} was made with the model {own.name} ({own.location}), and "
-                    f"{model.location} is a different one. Run `edgefsl gallery reembed --model {model.asked_as}`."
+                    f"{self.path or 'The gallery'} was not made with {model.location}, but with {other}. Use another "
+                    f"--gallery, or move this one with `edgefsl gallery reembed --model {shlex.quote(model.asked_as)}`."
                 )
 
     def counts(self) -> dict[Member, int]:
@@ -127,21 +138,27 @@ class Gallery:
                 change.store(digest, jpeg, vectors)
                 added[Member(name, bool(negative))] += change.add(name, negative, digest)
             names = {member.name for member in +added}
-            change.record(f"{verb} {_show(min(names))}" if len(names) == 1 else f"{verb} {len(names)} objects")
+            subject = (
+                str(min(+added, key=lambda member: member.negative)) if len(names) == 1 else f"{len(names)} objects"
+            )
+            change.record(f"{verb} {subject}")
         return added
 
-    def forget(self, name: str, *, view: str | None = None, purge: bool = False) -> None:
-        """Remove an object, or one of its views. `purge` also erases the object from the undo history."""
+    def forget(self, name: str, *, view: str | None = None, negatives: bool = False, purge: bool = False) -> None:
+        """Remove an object, one of its views, or its `negatives`. `purge` also erases it from the undo history."""
         name = name if name == EMPTY_SCENE else clean_name(name)
-        if purge and view is not None:
+        part = f"{'' if view is None else 'a view of '}{Member(name, negatives)}"
+        if purge and (view is not None or negatives):
             raise InputError("Only a whole object can be purged.")
         with self.database.writing() as connection:
             change = history.Change(connection)
-            if not (history.purge(connection, name) if purge else change.remove(name, view)):
-                if name == EMPTY_SCENE or (view is not None and Member(name) in self.counts()):
-                    raise InputError(f"There is no such view of {_show(name)}.")
-                raise self._missing(name)
-            change.record(f"forget {'' if view is None else 'a view of '}{_show(name)}")
+            if not (
+                history.purge(connection, name) if purge else change.remove(name, view, negative=negatives or None)
+            ):
+                if name != EMPTY_SCENE and Member(name) not in self.counts():
+                    raise self._missing(name)
+                raise InputError(f"There is no {'' if view is None else 'such '}view of {Member(name, negatives)}.")
+            change.record(f"forget {part}")
 
     def rename(self, old: str, new: str, *, merge: bool = False) -> None:
         """Give an object another name. Only with `merge` may that be the name of another object."""
@@ -161,7 +178,7 @@ class Gallery:
             change.record(f"rename {old} to {new}")
 
     def undo(self, *, revision: str | None = None) -> str | None:
-        """Take the last change back and describe it. None if that was a purge, which is stepped over.
+        """Take the last change back and describe it. None if that was a purge or a reembed, which is stepped over.
 
         With `revision`, this refuses if someone has changed the gallery since it had that one.
         """
@@ -171,7 +188,7 @@ class Gallery:
             return history.undo(connection) or None
 
     def last_change(self) -> str | None:
-        """What `undo` would take back, if anything. Empty after a purge."""
+        """What `undo` would take back, if anything. Empty after a purge or a reembed."""
         with self.database.reading() as connection:
             last = connection.execute("SELECT description FROM changes ORDER BY id DESC LIMIT 1").fetchone()
         return last and str(last[0])
@@ -195,6 +212,7 @@ class Gallery:
                 )
                 model.write(connection)
                 history.refresh_summaries(connection, {member.name for member in self.counts()})
+                history.mark_final(connection)
                 return len(digests)
 
     def verify(self) -> None:
@@ -211,10 +229,6 @@ class Gallery:
 
     def _missing(self, name: str) -> InputError:
         return no_such_object(name, (each.name for each in self.objects()))
-
-
-def _show(name: str) -> str:
-    return name or "the empty scene"
 
 
 def _all_digests(connection: sqlite3.Connection) -> set[str]:

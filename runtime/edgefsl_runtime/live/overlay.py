@@ -42,11 +42,12 @@ def annotate(result: Result, status: str = "") -> np.ndarray:
         inset = max(1, height // 16)
         cv2.rectangle(image, (x1 + inset // 2, y1 + inset // 2), (x2 - inset, y2 - inset), colour, inset + 1)
         top = y1 - height if y1 >= height else y1
-        right = _draw_tag(image, prediction.label or "unknown", x1, top, colour)
+        tag = _tag(prediction.label or "unknown", colour, height)
         if prediction.candidates:
-            _draw_tag(image, f"{prediction.score:.2f}", right, top, _DARK)
+            tag = np.hstack([tag, _tag(f"{prediction.score:.2f}", _DARK, height)])
+        _paste(image, tag, x1, top)
     if status:
-        _draw_tag(image, status, 0, len(image) - height * 3 // 4, _DARK, height * 3 // 4)
+        _paste(image, _tag(status, _DARK, height * 3 // 4), 0, len(image))
     return image
 
 
@@ -59,11 +60,14 @@ def _colour_of(label: str) -> Colour:
     return tuple(round(255 * channel) for channel in colorsys.hsv_to_rgb(hue, 0.85, 0.62))
 
 
-def _draw_tag(image: np.ndarray, text: str, left: int, top: int, colour: Colour, height: int | None = None) -> int:
-    """White text on a strip of colour, cut off at the frame's edge. Returns where the strip ends."""
-    height = height or _line_height(image)
+def _tag(text: str, colour: Colour, height: int) -> np.ndarray:
+    """White text on a strip of colour."""
     letters = np.pad(render_text(text, height), ((0, 0), (height // 4, height // 4)))
-    strip = image[max(top, 0) : top + height, left : left + letters.shape[1]]
-    shades = np.linspace(colour, (255, 255, 255), 256).astype(np.uint8)
-    strip[:] = shades[letters[: strip.shape[0], : strip.shape[1]]]
-    return left + letters.shape[1]
+    return np.linspace(colour, (255, 255, 255), 256).astype(np.uint8)[letters]
+
+
+def _paste(image: np.ndarray, tag: np.ndarray, left: int, top: int) -> None:
+    """A tag that would cross the frame's edge is moved in, and cut only if it is larger than the frame."""
+    tag = tag[: image.shape[0], : image.shape[1]]
+    left, top = min(left, image.shape[1] - tag.shape[1]), min(top, len(image) - len(tag))
+    image[top : top + len(tag), left : left + tag.shape[1]] = tag

@@ -47,11 +47,11 @@ class Recorder:
                 self._mux(None)
 
     def write(self, image: np.ndarray, time: float) -> None:
-        """Add a uint8 BGR frame, shown from `time` seconds on. The first frame sets the size."""
+        """Add a uint8 BGR frame, shown from `time` seconds on. The first frame sets the size; others are fitted in."""
         with self._explaining():
             stream = self._stream = self._stream or self._start(image)
             if not (0 <= image.shape[1] - stream.width <= 1 and 0 <= image.shape[0] - stream.height <= 1):
-                image = resize_to(image, stream.width, stream.height)
+                image = _fit(image, stream.width, stream.height)
             planes: Any = cv2.cvtColor(image[: stream.height, : stream.width], cv2.COLOR_BGR2YUV_I420)
             frame = av.VideoFrame.from_ndarray(planes, format="yuv420p")
             tick = max(round(time / _TICK), self._last_tick + 1)
@@ -82,3 +82,11 @@ class Recorder:
             yield
         except (av.FFmpegError, OSError) as error:
             raise SourceError(f"Cannot save {self.path}: {error.strerror}.") from None
+
+
+def _fit(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    """`image` in its own proportions, in the middle of a black frame."""
+    scale = min(width / image.shape[1], height / image.shape[0])
+    image = resize_to(image, max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale)))
+    across, down = width - image.shape[1], height - image.shape[0]
+    return np.pad(image, ((down // 2, down - down // 2), (across // 2, across - across // 2), (0, 0)))

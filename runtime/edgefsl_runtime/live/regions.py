@@ -47,6 +47,8 @@ class Regions:
             corners = np.full(1, np.nan)
         if corners.size and (corners.ndim not in (1, 2) or corners.shape[-1] != 4 or not (abs(corners) < 1e9).all()):
             raise InputError("A box is four numbers: x1, y1, x2, y2 in pixels.")
+        if corners.size and corners.max() <= 1 and (corners > 0).any():
+            raise InputError("A box is in pixels, and these look like fractions. Multiply them by the frame's size.")
         boxes = tuple(
             (round(x1), round(y1), round(x2), round(y2)) for x1, y1, x2, y2 in corners.reshape(-1, 4).tolist()
         )

@@ -90,4 +90,4 @@ def _read_folder(source: Source, min_side: int | None) -> Iterator[Frame | Notic
         usable = usable or isinstance(item, Frame)
         yield item
     if not usable and not source.photos:
-        raise SourceError(f"{source.name} holds no readable photo.")
+        raise SourceError(f"{source.name} holds no readable photo. Videos have to be named one by one.")

@@ -113,20 +113,28 @@ def parse_source(source: SourceLike) -> Source:
     raise SourceError(f"Cannot open {hide_secrets(text)}: there is no such file or folder.")
 
 
-def gather_photos(paths: Sequence[str]) -> Source:
-    """Photos and folders of photos as one source, in the order given."""
+def gather_photos(paths: Sequence[str]) -> tuple[Source, list[str]]:
+    """Photos and folders of photos as one source, in the order given, and what is wrong with each other path."""
     photos: list[str] = []
+    problems = []
     for path in paths:
-        if not os.path.exists(path):  # noqa: PTH110
-            raise SourceError(f"Cannot open {hide_secrets(path)}: there is no such file or folder.")
-        kind = parse_source(Path(path)).kind
-        if kind not in (Kind.PHOTO, Kind.FOLDER):
-            raise SourceError(f"{path} is not a photo. For a video or a camera, use `edgefsl run`.")
-        found = [path] if kind is Kind.PHOTO else list(map(str, list_photos(Path(path))))
-        if not found:
-            raise SourceError(f"{path} holds no photos.")
-        photos += found
-    return Source(Kind.FOLDER, "", "photos", photos=tuple(photos))
+        try:
+            photos += _photos_at(parse_source(path))
+        except (SourceError, InputError) as error:
+            problems.append(str(error))
+    if not photos:
+        raise SourceError(problems[0])
+    return Source(Kind.FOLDER, "", "photos", photos=tuple(photos)), problems
+
+
+def _photos_at(source: Source) -> list[str]:
+    if not source.is_still:
+        raise SourceError(f"{source.name} is not a photo. For a video or a camera, use `edgefsl run`.")
+    if source.kind is Kind.PHOTO:
+        return [source.location]
+    if not (found := list_photos(Path(source.location))):
+        raise SourceError(f"{source.name} holds no photos.")
+    return list(map(str, found))
 
 
 def hide_secrets(text: str) -> str:

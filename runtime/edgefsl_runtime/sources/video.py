@@ -128,7 +128,8 @@ def _explain(error: Exception, source: Source) -> SourceError:
             reason = "it is empty, damaged or not a video"
         return SourceError(f"Cannot read {source.name}: {reason}.")
     if isinstance(error, av.HTTPUnauthorizedError | av.HTTPForbiddenError):
-        return SourceError(f"{source.name} refused the user name or password.")
+        form = "" if "@" in source.location else " Give them as ://USER:PASSWORD@HOST."
+        return SourceError(f"{source.name} refused the user name or password.{form}")
     if isinstance(error, av.ExitError):
         reason = "it sent nothing in time"
     return Unreachable(f"Cannot read {source.name}: {reason}.")

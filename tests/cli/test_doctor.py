@@ -1,0 +1,54 @@
+"""On a broken installation, a command gives the repair, and `doctor` the same."""
+
+import subprocess
+import sys
+
+import pytest
+
+from edgefsl_runtime import repairs
+
+BREAKAGES = {
+    "no libGL": ("cv2", "raise ImportError('libGL.so.1: cannot open shared object file')", "apt install libgl1"),
+    "one of two variants removed": ("cv2", "", "uninstall -y opencv-"),
+    "built for NumPy 1": ("cv2", "raise ImportError('numpy.core.multiarray failed to import')", "numpy<2"),
+    "mixed files": ("onnxruntime", "raise TypeError('unexpected argument')", "uninstall -y onnxruntime"),
+    "no NumPy": ("numpy", "raise ModuleNotFoundError('No module named numpy', name='numpy')", "--no-deps numpy"),
+}
+
+
+@pytest.mark.parametrize("breakage", BREAKAGES)
+def test_a_command_and_doctor_give_the_same_repair(tiny_model, tmp_path, breakage):
+    module, source, repair = BREAKAGES[breakage]
+    (tmp_path / f"{module}.py").write_text(source)
+    command, doctor = (
+        subprocess.run([sys.executable, "-m", "edgefsl", *words], cwd=tmp_path, capture_output=True, text=True)
+        for words in (["predict", ".", "--model", tiny_model], ["doctor"])
+    )
+    assert (command.returncode, doctor.returncode) == (1, 1)
+    (message,) = command.stderr.splitlines()
+    assert repair in message
+    assert message.partition("). ")[2] in doctor.stdout
+    assert "Traceback" not in doctor.stderr
+
+
+@pytest.mark.parametrize(
+    "packages", [("onnxruntime-gpu", "onnxruntime"), ("opencv-python", "opencv-python-headless")], ids=min
+)
+def test_doctor_finds_clashing_packages(edgefsl, monkeypatch, packages):
+    monkeypatch.setattr(repairs, "is_installed", packages.__contains__)
+    found = edgefsl("doctor", status=1).out
+    assert f"pip uninstall -y {' '.join(packages)} && " in found
+    assert f"pip install {packages[0]}`" in found
+    assert ("overwrite each other" in repairs.explain_missing_cuda_provider()) == ("onnxruntime" in packages)
+
+
+@pytest.mark.parametrize("module", ["onnxruntime", "cv2"])
+def test_a_jetson_is_not_sent_to_pips_builds(monkeypatch, module):
+    monkeypatch.setattr(repairs.platform, "release", lambda: "5.15.148-tegra")
+    advice = repairs.explain_failure(module, ModuleNotFoundError("No module", name=module))
+    assert "jetpack" in advice.lower() and "pip install" not in advice
+
+
+def test_advice_names_this_python_if_another_pip_is_on_the_path(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert sys.executable in repairs.install_extra("cuda")
