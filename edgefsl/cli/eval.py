@@ -7,6 +7,7 @@ import click
 
 from edgefsl.cli.options import device_option, gallery_option, json_option, open_recognizer, weights_option
 from edgefsl.cli.output import note, print_json, print_table
+from edgefsl_runtime.atomic import expand_home
 
 if TYPE_CHECKING:
     from edgefsl.evaluation.run import Learner
@@ -65,7 +66,8 @@ def command(
 
     A preset or model folder is measured through the runtime, and a checkpoint by its method's own rule.
     """
-    from edgefsl.evaluation.folders import read_class_list, some
+    from edgefsl.evaluation.folders import read_class_list
+    from edgefsl.evaluation.messages import some
     from edgefsl.evaluation.plots import prepare_plots, save_plots
     from edgefsl.evaluation.report import records, table
     from edgefsl.evaluation.run import evaluate
@@ -87,7 +89,7 @@ def command(
 
 
 def _open(model: str | None, gallery: Path, device: str, **rule: Any) -> "Learner":
-    path = Path(model or "").expanduser()
+    path = expand_home(model or "")
     if path.is_file() or (path.suffix == ".pt" and not path.is_dir()):
         if rule["augment"]:
             raise click.UsageError("--augment is the runtime's: export the checkpoint, and evaluate the model folder.")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgefsl.evaluation.folders import progress
+from edgefsl.evaluation.messages import progress
 from edgefsl_runtime.enrollment.augment import PLAIN, ROWS_PER_VIEW
 from edgefsl_runtime.enrollment.collecting import Collector
 from edgefsl_runtime.enrollment.fitting import attend, fit_head
@@ -47,8 +47,9 @@ class RuntimeScorer:
         self.model, self.rule, self.plain, self.views = model, replace(rule, threshold=-1.0), plain, views
 
     def __call__(self, support: np.ndarray, query: np.ndarray, *, with_base: bool = False) -> np.ndarray:
-        self.plain.fetch(query)
-        (self.views if self.rule.augment else self.plain).fetch(support)
+        self.plain.fetch(np.append(query, support))  # fails on an unreadable shot, which enrolling would skip
+        if self.rule.augment:
+            self.views.fetch(support)
         rule = replace(self.rule, base_classes=with_base)
         return np.stack([self._score(*episode, rule) for episode in zip(support, query, strict=True)])
 

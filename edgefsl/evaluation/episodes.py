@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgefsl.evaluation.folders import some
+from edgefsl.evaluation.messages import some
 from edgefsl_runtime.errors import InputError
 
 

@@ -2,53 +2,67 @@
 
 import csv
 import difflib
-import tempfile
-from collections.abc import Iterable, Sequence
+import functools
+import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
-from tqdm import tqdm
 
-from edgefsl_runtime.errors import InputError, SourceError
-from edgefsl_runtime.live.regions import Regions
-from edgefsl_runtime.model.preprocess import resize
-from edgefsl_runtime.parallel import map_ahead
-from edgefsl_runtime.sources.photos import list_class_folders, list_photos, read_photo
-
-_MOST_BYTES_IN_MEMORY = 2 * 2**30
+from edgefsl.evaluation.messages import some
+from edgefsl_runtime.errors import InputError
+from edgefsl_runtime.gallery.names import MAX_NAME_LENGTH, clean_name
+from edgefsl_runtime.sources.photos import list_class_folders, list_photos
 
 
 @dataclass(frozen=True, eq=False)
 class ClassPhotos:
-    """Photo files by class. `labels` (N,) gives each path's place in `names`."""
+    """Photo files by class. `labels` (N,) gives each path's place in `names`, which are spelt as on the device."""
 
     names: tuple[str, ...]
     paths: tuple[Path, ...]
     labels: np.ndarray
 
     @classmethod
-    def find(cls, folder: Path, names: Iterable[str] | None = None, *, without: Iterable[str] = ()) -> "ClassPhotos":
+    def find(
+        cls, folder: Path, names: Iterable[str] | None = None, *, without: Iterable[str] = (), partly: bool = False
+    ) -> "ClassPhotos":
         """The photos of the classes `names`, which may be nested such as `Greek/alpha`.
 
         With no `names`, every subfolder is a class, except those that hold a class of `without`.
+        With `partly`, it is enough that some of `names` have a folder.
         """
-        subfolders = [path.name for path in list_class_folders(folder)]
-        left_out = {name.partition("/")[0] for name in without}
-        classes = tuple(sorted(set(subfolders) - left_out if names is None else set(names)))
-        if not subfolders:
+        listing = functools.cache(_subfolders)
+        if not listing(folder):
             raise InputError(f"{folder} has no subfolders. Put the photos of each class in a subfolder of its name.")
-        if not classes:
+        if names is None:
+            names = listing(folder).keys() - {_spelling(name).partition("/")[0] for name in without}
+        places = {name: [folder] for name in sorted(set(map(_spelling, names)))}
+        if not places:
             raise InputError(f"No class of {folder} is left: each is kept for validation or is a base class.")
-        if missing := [name for name in classes if not (folder / name).is_dir()]:
-            close = difflib.get_close_matches(missing[0], subfolders, n=1)
+        for name in places:
+            for part in name.split("/"):
+                places[name] = [path for parent in places[name] for path in listing(parent).get(part, ())]
+        classes, missing = tuple(filter(places.get, places)), [name for name in places if not places[name]]
+        if missing and not (partly and classes):
+            close = difflib.get_close_matches(missing[0], listing(folder), n=1)
             advice = f"Did you mean {close[0]!r}?" if close else "A class list holds one folder name a line, no more."
             raise InputError(f"{folder} has no subfolder {some(map(repr, missing))}. {advice}")
-        photos = [list_photos(folder / name) for name in classes]
+        photos = [[path for place in places[name] for path in list_photos(place)] for name in classes]
         if empty := [name for name, paths in zip(classes, photos, strict=True) if not paths]:
             raise InputError(f"No photos in the class {some(empty)} of {folder}. Add some, or remove the folder.")
+        require_apart(classes)
         labels = np.repeat(np.arange(len(classes)), [len(paths) for paths in photos])
         return cls(classes, tuple(path for paths in photos for path in paths), labels)
+
+
+def require_apart(names: Iterable[str]) -> None:
+    """Refuse a class whose folder lies in another's, as its photos would belong to both."""
+    classes = set(names)
+    for name in sorted(classes):
+        if outer := classes.intersection(map(str, PurePosixPath(name).parents)):
+            raise InputError(f"The class {name} lies inside the class {min(outer)}. List only one of them.")
 
 
 def read_class_list(file: Path | None) -> list[str] | None:
@@ -63,51 +77,30 @@ def read_class_list(file: Path | None) -> list[str] | None:
         text = "\0"
     if "\0" in text:
         raise InputError(f"The class list {file} is not UTF-8 text. Save it as UTF-8, with one class a line.")
-    # A spreadsheet quotes a cell that holds a comma, and pads rows with empty cells.
-    cells = (",".join(row).strip().strip(",;").strip() for row in csv.reader(text.splitlines()))
-    names = [name for cell in cells if (name := cell.replace("\\", "/").rstrip("/"))]
+    names = []
+    for number, line in enumerate(text.splitlines(), 1):
+        try:
+            # A spreadsheet quotes a cell that holds a comma, and pads rows with empty cells.
+            if cell := ",".join(next(csv.reader([line]))).strip().strip(",;").strip():
+                names.append(_spelling(clean_name(cell).replace("\\", "/")))
+        except (csv.Error, InputError) as error:
+            reason = (
+                error if isinstance(error, InputError) else f"A name can have at most {MAX_NAME_LENGTH} characters."
+            )
+            raise InputError(f"Line {number} of the class list {file} is not a class. {reason}") from None
     if not names:
         raise InputError(f"The class list {file} is empty. Write one folder name a line.")
     return list(dict.fromkeys(names))
 
 
-def decode(paths: Sequence[Path], size: int) -> np.ndarray:
-    """Photos as uint8 (N, size, size, 3) BGR, resized as the runtime does. Unreadable ones are named together."""
-    images, side = allocate(len(paths), size), Regions().decode_side(size)
-
-    def fill(rows: range) -> list[str]:
-        problems = []
-        for row in rows:
-            try:
-                images[row] = resize(read_photo(paths[row], min_side=side), size)
-            except SourceError as error:
-                problems.append(str(error).rstrip("."))
-        bar.update(len(rows))
-        return problems
-
-    chunks = [range(start, min(start + 64, len(paths))) for start in range(0, len(paths), 64)]
-    with progress("Reading photos", total=len(paths)) as bar:
-        problems = [problem for found in map_ahead(fill, chunks) for problem in found]
-    if problems:
-        raise SourceError(f"{some(problems, separator='. ')}. Replace or remove what cannot be read.")
-    return images
+def _spelling(name: str) -> str:
+    # macOS writes accents decomposed, and editors composed.
+    return "/".join(part.strip() for part in PurePosixPath(unicodedata.normalize("NFC", name)).parts)
 
 
-def allocate(count: int, size: int) -> np.ndarray:
-    """Room for uint8 (count, size, size, 3) images: in memory, or in a temporary file when they are many."""
-    shape = (count, size, size, 3)
-    if count * size * size * 3 <= _MOST_BYTES_IN_MEMORY:
-        return np.empty(shape, np.uint8)
-    with tempfile.TemporaryFile() as file:  # the mapping outlives the handle
-        return np.memmap(file, np.uint8, "w+", shape=shape)
-
-
-def progress(description: str, *, total: int, show: bool = True) -> tqdm:
-    """A bar on standard error, drawn only on a terminal and only if the work takes a while."""
-    return tqdm(desc=description, total=total, disable=None if show else True, leave=False, delay=0.5)
-
-
-def some(items: Iterable[str], *, separator: str = ", ") -> str:
-    """The first few items and a count of the rest, for a message of one line."""
-    listed = list(items)
-    return separator.join(listed[:5]) + (f" (and {len(listed) - 5} more)" if len(listed) > 5 else "")
+def _subfolders(folder: Path) -> dict[str, list[Path]]:
+    """Folders whose names look alike are one class, as they are one object in a gallery."""
+    found: dict[str, list[Path]] = {}
+    for path in list_class_folders(folder):
+        found.setdefault(_spelling(path.name), []).append(path)
+    return found

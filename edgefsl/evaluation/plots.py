@@ -6,6 +6,7 @@ from pathlib import Path
 from edgefsl.evaluation.report import most_confused
 from edgefsl.evaluation.run import Evaluation
 from edgefsl_runtime.errors import InputError
+from edgefsl_runtime.live.lettering import render_text
 
 
 def prepare_plots(folder: Path) -> None:
@@ -22,6 +23,7 @@ def save_plots(evaluation: Evaluation, folder: Path) -> list[Path]:
     """Write `accuracy.png`, and `confused.png` for the last result, into `folder`."""
     prepare_plots(folder)
     from matplotlib.figure import Figure
+    from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 
     accuracy = Figure(figsize=(6, 4), layout="constrained")
     axes = accuracy.subplots()
@@ -37,13 +39,17 @@ def save_plots(evaluation: Evaluation, folder: Path) -> list[Path]:
     axes.grid(alpha=0.3)
     axes.legend()
 
-    confused = Figure(figsize=(8, 4), layout="constrained")
+    confused = Figure(figsize=(10, 4), layout="constrained")
     axes = confused.subplots()
     last = evaluation.results[-1]
     mistakes = most_confused(last, evaluation.names)[::-1]
     axes.barh(range(len(mistakes)), [mistake.percent for mistake in mistakes])
-    labels = [f"{mistake.truth} → {mistake.guess}" for mistake in mistakes]
-    axes.set_yticks(range(len(mistakes)), labels, parse_math=False)
+    axes.set_yticks([])
+    for row, mistake in enumerate(mistakes):  # matplotlib's own font covers few scripts, and reads $ as markup
+        ink = render_text(f"{mistake.truth:.36} → {mistake.guess:.36} ", 28)
+        words = OffsetImage(255 - ink, cmap="gray", dpi_cor=False)
+        place = axes.get_yaxis_transform()
+        axes.add_artist(AnnotationBbox(words, (0, row), xycoords=place, box_alignment=(1, 0.5), frameon=False))
     title = f"{'Most confused classes' if mistakes else 'No mistakes'}, {last.ways}-way {last.shots}-shot"
     axes.set(xlabel="Share of the first class's queries (%)", title=title)
 

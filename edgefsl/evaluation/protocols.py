@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from edgefsl.evaluation.episodes import Sampler
-from edgefsl.evaluation.folders import progress
+from edgefsl.evaluation.messages import progress
 
 _EPISODES_AT_ONCE = 100
 

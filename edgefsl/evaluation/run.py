@@ -8,7 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from edgefsl.evaluation.episodes import fit_queries, fit_shots, fit_ways
-from edgefsl.evaluation.folders import ClassPhotos, some
+from edgefsl.evaluation.folders import ClassPhotos
+from edgefsl.evaluation.messages import some
 from edgefsl.evaluation.protocols import Result, Scorer, all_classes, few_shot, novel_base_both
 from edgefsl_runtime.errors import InputError
 
@@ -66,6 +67,8 @@ def evaluate(
     names, counts = base + novel.names, np.bincount(novel.labels)
     paths, labels = novel.paths, len(base) + novel.labels
     if query_folder is not None:
+        if protocol == "qi" and query_folder.resolve() == folder.resolve():
+            raise InputError("--query-photos must be another folder than DATA, or the shots are their own queries.")
         unseen, unseen_labels = _find_queries(query_folder, names if protocol == "qi" else base)
         paths, labels = paths + unseen, np.concatenate([labels, unseen_labels])
 
@@ -93,9 +96,8 @@ def evaluate(
 
 
 def _find_queries(folder: Path, names: tuple[str, ...]) -> tuple[tuple[Path, ...], np.ndarray]:
-    present = [name for name in names if (folder / name).is_dir()]
-    found = ClassPhotos.find(folder, present or names)
-    return found.paths, np.array([names.index(name) for name in found.names])[found.labels]
+    found, labels = ClassPhotos.find(folder, names, partly=True), {name: label for label, name in enumerate(names)}
+    return found.paths, np.array([labels[name] for name in found.names])[found.labels]
 
 
 def _qi(

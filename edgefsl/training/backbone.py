@@ -1,6 +1,8 @@
 """A backbone: a trunk from the papers or from timm, then an optional linear embedding layer."""
 
-from dataclasses import dataclass, replace
+import math
+import re
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -11,6 +13,7 @@ from edgefsl.training.networks import USUAL_SIZES, build_network
 from edgefsl.training.recipe import Recipe
 from edgefsl_runtime.backends.onnx_session import first_line
 from edgefsl_runtime.errors import InputError, ModelError
+from edgefsl_runtime.model.manifest import MAX_SIZE
 
 _PRETRAINED_DIM = 512
 _SHRINKAGE = 1.0
@@ -30,6 +33,18 @@ class BackboneSpec:
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     licence: str = ""
+
+    def __post_init__(self) -> None:
+        # A checkpoint supplies these values, and timm takes some names as a hub to fetch from or a folder to read.
+        if not (
+            (self.name in USUAL_SIZES or re.fullmatch(r"timm:\w+", self.name))
+            and self.size <= MAX_SIZE
+            and len(self.mean) == len(self.std) == 3
+            and all(map(math.isfinite, (*self.mean, *self.std)))
+            and min(self.std) > 0
+            and isinstance(self.licence, str)
+        ):
+            raise ModelError(f"The backbone {self.name!r:.80} is unknown, or does not take RGB photos of a usual size.")
 
 
 class Backbone(nn.Module):
@@ -56,19 +71,19 @@ class Backbone(nn.Module):
         if maps and recipe.dim:
             raise InputError(f"The method {recipe.method} compares feature maps; leave --dim out.")
         dim = _PRETRAINED_DIM * (recipe.is_timm and not maps) if recipe.dim is None else recipe.dim
-        spec = BackboneSpec(name=recipe.backbone, size=0, dim=dim, last_relu=last_relu, maps=maps)
+        shape: dict[str, Any] = {"dim": dim, "last_relu": last_relu, "maps": maps}
         if not recipe.is_timm:
-            return cls(replace(spec, size=recipe.size or USUAL_SIZES[recipe.backbone]))
+            return cls(BackboneSpec(name=recipe.backbone, size=recipe.size or USUAL_SIZES[recipe.backbone], **shape))
         trunk = _timm_trunk(recipe.backbone, size=recipe.size, maps=maps, pretrained=pretrained)
         config = trunk.pretrained_cfg
-        spec = replace(
-            spec,
+        spec = BackboneSpec(
             name=f"timm:{config['architecture']}",  # a checkpoint must not depend on a hub or a local folder
             size=recipe.size or config["input_size"][-1],
             pretrained=pretrained,
             mean=tuple(config["mean"]),
             std=tuple(config["std"]),
             licence=(config.get("license") or "") if pretrained else "",
+            **shape,
         )
         return cls(spec, trunk)
 

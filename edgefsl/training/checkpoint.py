@@ -2,18 +2,19 @@
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import torch
 
 from edgefsl.training.backbone import Backbone, BackboneSpec
+from edgefsl.training.files import check_weights, reading, write_file
 from edgefsl.training.methods import METHODS
 from edgefsl.training.methods.method import Method
 from edgefsl.training.recipe import Recipe
-from edgefsl_runtime.atomic import replacing
-from edgefsl_runtime.errors import ModelError
+from edgefsl_runtime.errors import InputError
+from edgefsl_runtime.gallery.names import clean_name
 
-FORMAT_VERSION = 1
+_MOST_HEAD_WEIGHTS = 2**29  # 2 GB
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,44 +46,44 @@ class Checkpoint:
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
         """Read a checkpoint onto the CPU, with its method in eval mode. Nothing is downloaded."""
-        contents = read_file(path, "checkpoint")
-        try:
-            recipe = Recipe(**contents["recipe"])
+        with reading(path, "checkpoint") as contents:
+            recipe, classes = Recipe(**contents["recipe"]), tuple(map(clean_name, contents["classes"]))
             backbone = Backbone(BackboneSpec(**contents["backbone"]))
-            method = build_method(recipe, backbone, classes=len(contents["classes"]), ways=contents["ways"])
+            method = build_method(recipe, backbone, classes=len(classes), ways=contents["ways"])
+            check_weights(method, contents["state"])
             method.load_state_dict(contents["state"])
-            rest = {name: contents[name] for name in ("classes", "ways", "validation", "evidence", "preferred_weights")}
-        except (KeyError, TypeError, RuntimeError):
-            raise ModelError(f"The contents of {path} do not fit together. Restore it or train again.") from None
-        return cls(method=method.eval(), recipe=recipe, **rest)
+            rest = {name: contents[name] for name in ("ways", "validation", "evidence", "preferred_weights")}
+            checkpoint = cls(method=method.eval(), recipe=recipe, classes=classes, **rest)
+            if not checkpoint._is_consistent():
+                raise ValueError("inconsistent")
+        return checkpoint
+
+    def _is_consistent(self) -> bool:
+        method, count = self.method, len(self.classes)
+        has_generator = getattr(method, "generator", None) is not None
+        if self.preferred_weights not in ("imprint", "attention")[: 1 + has_generator]:
+            return False
+        if len(set(self.classes)) < count or method.backbone.spec.maps != method.maps:
+            return False
+        if method.no_fixed_embedding:
+            return True
+        pairs = (("embeddings", "labels"), ("held_out", "held_out_labels"))
+        return (
+            all(
+                vectors.is_contiguous()  # or a few stored bytes could stand for any number of rows
+                and (vectors.dtype, labels.dtype) == (torch.float32, torch.int64)
+                and (vectors.shape, labels.ndim) == ((len(labels), method.dim), 1)
+                and np.isfinite(vectors.numpy()).all()
+                and np.isin(labels.numpy(), np.arange(count)).all()
+                for vectors, labels in (map(self.evidence.__getitem__, pair) for pair in pairs)
+            )
+            and len(self.evidence["labels"].unique()) == count
+        )
 
 
 def build_method(recipe: Recipe, backbone: Backbone, *, classes: int, ways: int) -> Method:
-    kind = METHODS[recipe.method]
-    method = kind(backbone, recipe, ways if kind.episodic else classes)
-    return method.to(memory_format=torch.channels_last)
-
-
-def write_file(path: Path, kind: str, contents: dict[str, Any]) -> None:
-    """Replace `path` in one step, so that a kill or a full disk leaves the old file whole."""
-    try:
-        with replacing(path) as draft, draft.open("wb") as file:
-            torch.save({"format": f"edgefsl {kind}", "version": FORMAT_VERSION, **contents}, file)
-    except (OSError, RuntimeError) as error:
-        raise ModelError(f"Cannot write {path}: {getattr(error, 'strerror', 'the disk may be full')}.") from None
-
-
-def read_file(path: Path, kind: str) -> dict[str, Any]:
-    if not path.is_file():
-        raise ModelError(f"There is no {kind} file at {path}.")
-    try:
-        contents = torch.load(path, map_location="cpu", weights_only=True)
-    except PermissionError as error:
-        raise ModelError(f"Cannot read {path}: {error.strerror}.") from None
-    except Exception:  # a damaged archive or pickle can raise nearly anything
-        contents = None
-    if not isinstance(contents, dict) or contents.get("format") != f"edgefsl {kind}":
-        raise ModelError(f"{path} is damaged, or is not a {kind} that `edgefsl train` wrote.")
-    if contents.get("version") != FORMAT_VERSION:
-        raise ModelError(f"{path} was written by a newer edgefsl (format {contents.get('version')}). Upgrade edgefsl.")
-    return contents
+    kind, width = METHODS[recipe.method], backbone.feature_shape[0]
+    outputs = ways if kind.episodic else classes
+    if (outputs + kind.square_matrices * width) * width > _MOST_HEAD_WEIGHTS:
+        raise InputError(f"{width:,} features are too many for the method {recipe.method}. Add --dim, or lower --size.")
+    return kind(backbone, recipe, outputs).to(memory_format=torch.channels_last)

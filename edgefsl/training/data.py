@@ -1,14 +1,15 @@
 """The photos of a run, decoded once: those trained on, those held out, and the validation classes."""
 
 import itertools
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from edgefsl.evaluation.episodes import Sampler
-from edgefsl.evaluation.folders import ClassPhotos, allocate, decode, some
+from edgefsl.evaluation.folders import ClassPhotos, require_apart
+from edgefsl.evaluation.messages import some
+from edgefsl.training.decoding import allocate, decode
 from edgefsl_runtime.enrollment.views import Shot
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.gallery.names import clean_name
@@ -59,19 +60,25 @@ def load_data(
     seed: int,
 ) -> TrainingData:
     """Decode everything. The pictures in `gallery` join `base`, under their objects' names."""
-    if novel is not None and (shared := sorted(set(base.names) & set(novel.names))):
-        raise InputError(f"The class {some(shared)} is listed for both training and validation; keep it in one list.")
+    if novel is not None:
+        if shared := sorted(set(base.names) & set(novel.names)):
+            raise InputError(
+                f"The class {some(shared)} is listed for both training and validation; keep it in one list."
+            )
+        if len(novel.names) < 2:
+            raise InputError(f"Validation needs two classes or more, and {novel.names[0]} is the only one.")
+        require_apart(base.names + novel.names)
     images = Images(base.names, decode(base.paths, size), base.labels)
     if gallery is not None:
         images = _with_gallery(images, gallery)
     if len(images.names) < 2:
         raise InputError(f"Training needs two classes or more, and {images.names[0]} is the only one.")
-    if twins := [name for name, count in Counter(map(clean_name, images.names)).items() if count > 1]:
-        raise InputError(f"Two classes would both be called {some(twins)} on the device. Join or rename them.")
     held = np.zeros(len(images.labels), bool)
     held[_hold_out(base.labels, seed)] = True
     if rotations:
         images, held = _with_rotations(images), np.tile(held, 4)
+    if len(set(map(clean_name, images.names))) < len(images.names):  # the export would refuse them, after all the work
+        raise InputError("With --rotations two classes would have one name. Rename those that end in an angle.")
     validation = None
     if novel is not None:
         kept = Sampler(novel.labels, seed).at_most(_MOST_PER_VALIDATION_CLASS)
@@ -94,7 +101,8 @@ def _with_gallery(images: Images, file: Path) -> Images:
     if not taught:
         raise InputError(f"The gallery {file} is missing or has no objects to train on.")
     names = tuple(dict.fromkeys([*images.names, *taught]))
-    labels = np.concatenate([images.labels, *([names.index(name)] * len(taught[name]) for name in taught)])
+    places = {name: label for label, name in enumerate(names)}
+    labels = np.concatenate([images.labels, *([places[name]] * len(taught[name]) for name in taught)])
     count, size = images.pixels.shape[:2]
     pixels = allocate(len(labels), size)
     pixels[:count] = images.pixels

@@ -9,7 +9,7 @@ from edgefsl.training.evidence import base_classes
 from edgefsl.training.methods.dynamic import Dynamic
 from edgefsl.training.methods.imprint import Imprint
 from edgefsl_export import ParityReport, export_model
-from edgefsl_runtime.errors import ModelError
+from edgefsl_runtime.errors import InputError, ModelError
 
 
 def export_checkpoint(checkpoint: str | os.PathLike[str], out: str | os.PathLike[str], **options: Any) -> ParityReport:
@@ -22,6 +22,8 @@ def export_checkpoint(checkpoint: str | os.PathLike[str], out: str | os.PathLike
             f"A {trained.recipe.method} model cannot be exported: {method.no_fixed_embedding}, so it has no fixed "
             "embedding. Train with --method dynamic, imprint, baseline, baseline++ or proto."
         )
+    if options.pop("size", spec.size) != spec.size:
+        raise InputError(f"{path} and its class weights were trained at {spec.size} px; leave --size out.")
     options = {"name": path.stem, "licence": spec.licence, **options}
     generator = method.generator if isinstance(method, Dynamic) else None
     return export_model(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from edgefsl.evaluation.folders import progress
+from edgefsl.evaluation.messages import progress
 from edgefsl.training.augmentation import Augmentation
 from edgefsl.training.methods.method import Method
 

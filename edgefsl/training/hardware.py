@@ -53,14 +53,17 @@ def choose_device(name: str) -> torch.device:
 def open_hardware(device_name: str) -> Iterator[Hardware]:
     """Choose the device, and join the other processes if torchrun started this one."""
     device = choose_device(device_name)
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Hardware(device)
-        return
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    if shared := int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
-        yield Hardware(device, distributed.get_rank(), distributed.get_world_size())
+        yield Hardware(device, distributed.get_rank(), distributed.get_world_size()) if shared else Hardware(device)
+    except RuntimeError as error:  # the CPU's allocator has no error type of its own
+        if isinstance(error, torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error):
+            raise DeviceError(f"Training ran out of memory on {device}. Lower --batch, --queries or --size.") from None
+        raise
     finally:
-        distributed.destroy_process_group()
+        if shared:
+            distributed.destroy_process_group()
 
 
 def _reuse_freed_memory() -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch.utils.tensorboard import SummaryWriter
 
-from edgefsl.training.checkpoint import read_file, write_file
+from edgefsl.training.files import check_weights, reading, write_file
 from edgefsl.training.loop import Epoch, Progress
 from edgefsl.training.methods.method import Method
 from edgefsl_runtime.errors import InputError, ModelError
@@ -25,10 +25,12 @@ class Journal:
         if not self.file.exists():
             return None
         try:
-            saved = read_file(self.file, "training state")
-            if changed := [
-                name for name, value in self.settings.items() if saved["settings"].get(name, value) != value
-            ]:
+            with reading(self.file, "training state") as saved:
+                changed = [name for name, value in self.settings.items() if saved["settings"].get(name, value) != value]
+                state = Progress(**saved["progress"])
+                for weights in () if changed else filter(None, (saved["state"], state.best_state)):
+                    check_weights(self.method, weights)
+            if changed:
                 differences = ", ".join(changed).replace("_", "-")
                 raise ModelError(f"{self.file} holds an unfinished run that differs in {differences}.")
         except ModelError as error:
@@ -37,7 +39,7 @@ class Journal:
             raise InputError(f"{error} Only the same command resumes a run; --overwrite starts again.") from None
         self.method.load_state_dict(saved["state"])
         self._resumed = True
-        return Progress(**saved["progress"])
+        return state
 
     def record(self, epoch: Epoch, state: Progress) -> None:
         contents = {"settings": self.settings, "state": self.method.state_dict(), "progress": vars(state)}

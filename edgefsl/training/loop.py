@@ -2,6 +2,7 @@
 
 import copy
 import math
+import operator
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from edgefsl.evaluation.episodes import Sampler
-from edgefsl.evaluation.folders import progress
+from edgefsl.evaluation.messages import progress
 from edgefsl.training.augmentation import AUGMENTATIONS
 from edgefsl.training.data import TrainingData
 from edgefsl.training.features import compute_features, to_inputs
@@ -37,6 +38,11 @@ class Progress:
     best_state: dict[str, Any] | None = None
     peak: float = 0.0  # the stage's highest validation so far
     validation: dict[str, float] = field(default_factory=dict)  # of the epoch that each stage keeps
+
+    def __post_init__(self) -> None:
+        figures = (self.peak, *self.validation.values())
+        if min(map(operator.index, (self.stage, self.epoch))) < 0 or not all(map(math.isfinite, figures)):
+            raise ValueError("No run comes to this.")
 
 
 @dataclass(frozen=True)

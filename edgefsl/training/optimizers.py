@@ -9,6 +9,7 @@ from torch import nn
 
 from edgefsl.training.methods.method import Method
 from edgefsl.training.recipe import Recipe
+from edgefsl_runtime.errors import ModelError
 
 _RATES = {"muon": 1e-2, "adamw": 3e-3, "adam": 1e-3, "sgd": 0.1}
 _TUNING_SHARE = 0.05  # of the rate, for weights that are already trained
@@ -69,10 +70,17 @@ class ScheduledOptimizer:
         return {"steps": [optimizer.state_dict() for optimizer in self.optimizers], "scaler": self.scaler.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for optimizer, saved in zip(self.optimizers, state["steps"], strict=True):
-            optimizer.load_state_dict(saved)
-        if state["scaler"]:  # empty if the run began in another precision
-            self.scaler.load_state_dict(state["scaler"])
+        try:
+            for optimizer, saved in zip(self.optimizers, state["steps"], strict=True):
+                optimizer.load_state_dict(saved)
+                for parameter, moments in optimizer.state.items():
+                    for name in moments.keys() - {"step"}:
+                        # The fused step trusts a moment to have its parameter's size and layout in memory.
+                        moments[name] = torch.empty_like(parameter).copy_(moments[name])
+            if state["scaler"]:  # empty if the run began in another precision
+                self.scaler.load_state_dict(state["scaler"])
+        except Exception:
+            raise ModelError("The unfinished run's optimiser does not fit. Remove its .resume file.") from None
 
     def _factor(self, done: float) -> float:
         if self.name == "sgd":

@@ -26,6 +26,7 @@ from edgefsl_runtime.model.reference import reference_images
 
 _MOST_NOVEL = 16
 _MOST_QUERIES = 30  # of each novel class
+_MOST_BASE_QUERIES = 2000
 
 
 def with_preference(checkpoint: Checkpoint, data: TrainingData, *, shots: int) -> Checkpoint:
@@ -82,6 +83,7 @@ def _trial(data: TrainingData, shots: int) -> tuple[np.ndarray, list[np.ndarray]
             for label, own in zip(novel, sampler.photos(novel, shots), strict=True)
         ]
     known = data.held_out[np.isin(base.labels[data.held_out], kept)]
+    known = sampler.rng.permutation(known)[:_MOST_BASE_QUERIES]
     counts = np.array([len(own) for own in photos])
     pictures = [source.pixels[photo] for photo in np.concatenate(photos)] + [base.pixels[photo] for photo in known]
     labels = [len(kept) + np.repeat(np.arange(len(novel)), counts), np.searchsorted(kept, base.labels[known])]

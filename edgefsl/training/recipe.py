@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from edgefsl_runtime.errors import InputError
+from edgefsl_runtime.model.manifest import MAX_SIZE
 
 DEFAULT_BACKBONE = "timm:mobilenetv3_large_100.ra_in1k"
 BACKBONES = ("conv4", "conv6", "resnet10", "resnet12", "resnet18", "resnet34")
@@ -64,6 +65,9 @@ class Recipe:
         for name, bound in least.items():
             if (value := getattr(self, name)) is not None and value < bound:
                 raise InputError(f"--{name.replace('_', '-')} must be at least {bound}, not {value}.")
+        for name, bound in {"size": MAX_SIZE, "seed": 2**64 - 1}.items():
+            if (value := getattr(self, name)) is not None and value > bound:
+                raise InputError(f"--{name} can be at most {bound}, not {value}.")
         for name in ("rate", "inner_rate"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise InputError(f"--{name.replace('_', '-')} must be a number above 0, not {value}.")

@@ -14,6 +14,7 @@ from edgefsl.training.methods.method import ClassifierMethod, Method, Stage
 from edgefsl.training.recipe import Plan
 
 _EPISODES = 200
+_QUERIES_AT_ONCE = 1024  # each is scored with every base class
 
 
 class Validation:
@@ -48,7 +49,8 @@ class Validation:
         held_out = features("held out", data.base.pixels, data.held_out)
         truth = torch.from_numpy(data.base.labels[data.held_out]).to(method.device)
         if isinstance(method, ClassifierMethod) and stage.name == "classifier":
-            return 100 * (method.classify(held_out).argmax(-1) == truth).float().mean().item()
+            guess = torch.cat([method.classify(part).argmax(-1) for part in held_out.split(_QUERIES_AT_ONCE)])
+            return 100 * (guess == truth).float().mean().item()
         return self._fake_novel(lambda rows: features("shots", data.base.pixels, rows), held_out, truth)
 
     def _fake_novel(
@@ -58,17 +60,19 @@ class Validation:
         sampler = Sampler(self.data.trained_labels, 0)
         shots = embed(self.data.trained[sampler.photos(np.arange(len(sampler.members)), plan.shots).ravel()])
         shots = shots.unflatten(0, (-1, plan.shots))
-        hits = []
-        for _ in range(_EPISODES // 4):
+        hits, step = [], -(-len(truth) // _QUERIES_AT_ONCE)
+        for episode in range(_EPISODES // 4):
             classes = torch.from_numpy(sampler.classes(plan.ways)).to(method.device)
             rows, slots = torch.nonzero(truth[:, None] == classes, as_tuple=True)
             if len(rows) < 1 + method.fixed_ways:  # MAML's BatchNorm needs a batch
                 continue
             if isinstance(method, Dynamic):  # as in Gidaris's Both, base and novel queries count alike
-                guess = method.score_fake_novel(shots[classes][None], held_out[None], classes[None])[0].argmax(-1)
-                hits.append((guess[rows] == len(shots) + slots).float().mean())
-                if (others := ~torch.isin(truth, classes)).any():
-                    hits.append((guess == truth)[others].float().mean())
+                others = torch.nonzero(~torch.isin(truth, classes))[episode % step :: step, 0]
+                query = held_out[torch.cat([rows, others])]
+                guess = method.score_fake_novel(shots[classes][None], query[None], classes[None])[0].argmax(-1)
+                hits.append((guess[: len(rows)] == len(shots) + slots).float().mean())
+                if len(others):
+                    hits.append((guess[len(rows) :] == truth[others]).float().mean())
             else:
                 guess = method.score(shots[classes][None], held_out[rows][None])[0].argmax(-1)
                 hits.append((guess == slots).float().mean())

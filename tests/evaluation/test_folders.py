@@ -1,13 +1,9 @@
 """Class folders and class lists."""
 
-import numpy as np
 import pytest
 
-from edgefsl.evaluation import folders
-from edgefsl.evaluation.folders import ClassPhotos, decode, read_class_list
-from edgefsl_runtime.errors import InputError, SourceError
-from edgefsl_runtime.model.preprocess import resize
-from edgefsl_runtime.sources.photos import read_photo
+from edgefsl.evaluation.folders import ClassPhotos, read_class_list
+from edgefsl_runtime.errors import InputError
 from tests.training.generated import write_classes
 
 NAMES = ["Greek/alpha", "café, large", "mug"]
@@ -21,6 +17,7 @@ NAMES = ["Greek/alpha", "café, large", "mug"]
         "\n Greek/alpha/ \n\ncafé, large\t\nmug\nmug\n\n",
         '"Greek/alpha"\r"café, large"\r"mug"\r',
         'Greek/alpha,,\n"café, large",,\n,,\nmug,,\n',
+        "./Greek/alpha\ncafe\u0301, large\nmug\n",
         "Greek/alpha;;\ncafé, large;;\n;;\nmug;;\n",
     ],
 )
@@ -36,6 +33,7 @@ def test_class_lists_as_editors_and_spreadsheets_save_them(text, tmp_path):
         ("mug".encode("utf-16"), "UTF-8"),
         ("mug".encode("utf-16-le"), "UTF-8"),
         (b"\n", "empty"),
+        pytest.param(b"mug\n" + b"x" * 2**20, "Line 2 .* at most 200 characters", id="megabyte"),
     ],
 )
 def test_unusable_class_lists_name_the_cause(contents, message, tmp_path):
@@ -55,16 +53,16 @@ def test_listed_classes_may_be_nested_and_their_order_does_not_matter(tmp_path):
         ClassPhotos.find(tmp_path, ["mugs"])
 
 
-@pytest.mark.parametrize("memory", [0, 2**30])
-def test_photos_are_decoded_as_the_runtime_does_in_memory_or_on_disk(memory, monkeypatch, tmp_path):
-    monkeypatch.setattr(folders, "_MOST_BYTES_IN_MEMORY", memory)
-    paths = ClassPhotos.find(write_classes(tmp_path, ["a", "b"], photos=40)).paths
-    assert np.array_equal(decode(paths, 12), [resize(read_photo(path), 12) for path in paths])
+def test_composed_and_decomposed_names_are_one_class(tmp_path):
+    write_classes(tmp_path, ["Ka\u0308se/alt", "café", "cafe\u0301"], photos=2)
+    assert ClassPhotos.find(tmp_path).names == ("Käse", "café")
+    assert ClassPhotos.find(tmp_path, ["Käse/alt"]).names == ("Käse/alt",)
+    rest = ClassPhotos.find(tmp_path, without=["Käse"])
+    assert (rest.names, set(rest.paths)) == (("café",), set(tmp_path.glob("caf*/*")))
 
 
-def test_all_unreadable_photos_are_named_at_once(tmp_path):
-    paths = ClassPhotos.find(write_classes(tmp_path, ["a"], photos=4)).paths
-    for path in paths[1:3]:
-        path.write_bytes(b"")
-    with pytest.raises(SourceError, match=r"001\.png.*002\.png"):
-        decode(paths, 16)
+@pytest.mark.parametrize(("name", "message"), [("../b", "no subfolder"), (".", "no subfolder"), ("a/x", "inside")])
+def test_a_listed_class_is_a_folder_of_its_own_inside_the_data(name, message, tmp_path):
+    write_classes(tmp_path, ["data/a/x", "b"], photos=1)
+    with pytest.raises(InputError, match=message):
+        ClassPhotos.find(tmp_path / "data", ["a", name])

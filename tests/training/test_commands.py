@@ -12,7 +12,7 @@ from PIL import Image
 
 from edgefsl.cli.main import cli
 from edgefsl.training.checkpoint import Checkpoint
-from tests.training.generated import BASE, SIZE, TEST
+from tests.training.generated import BASE, SIZE, TEST, write_classes
 
 SMALL = ["--backbone", "conv4", "--size", SIZE, "--augment", "none", "--device", "cpu"]
 
@@ -109,6 +109,28 @@ def test_eval_names_what_is_wrong(arguments, status, message, dynamic, photos):
     result = run("eval", photos, "--model", dynamic, *arguments)
     assert (result.exit_code, result.stdout) == (status, "")
     assert message in result.stderr
+
+
+def test_qis_shots_cannot_be_their_own_queries(dynamic, photos):
+    assert "another folder" in run("eval", photos, "--model", dynamic, "--protocol=qi", "--query-photos", photos).stderr
+
+
+def test_awkward_names_stay_whole_from_folders_to_records_and_plots(tmp_path, recwarn):
+    names = ["苹果", "Ka\u0308se", "M6 #2+ $x^$", "=1+1", "Bru\u0308he"]
+    data, unseen = (
+        write_classes(tmp_path / "data", names, photos=8),
+        write_classes(tmp_path / "unseen", names, photos=2),
+    )
+    (tmp_path / "base.txt").write_text("苹果\nKäse\nM6 #2+ $x^$", encoding="utf-8")
+    for junk in ("Thumbs.db", "._000.png"):
+        (data / "苹果" / junk).write_bytes(b"junk")
+    records("train", data, "--out", tmp_path / "m.pt", "--classes", tmp_path / "base.txt", "--epochs", 0, *SMALL)
+    assert Checkpoint.load(tmp_path / "m.pt").classes == ("Käse", "M6 #2+ $x^$", "苹果")
+    options = ["--protocol", "qi", "--query-photos", unseen, "--plots", tmp_path / "plots"]
+    (line,) = records("eval", data, "--model", tmp_path / "m.pt", *options)
+    assert line["ways"] == 5
+    assert {"苹果", "Käse", "M6 #2+ $x^$"} <= {mistake["truth"] for mistake in line["confused"]}
+    assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]
 
 
 def test_wrong_training_options_are_a_usage_error(photos, tmp_path):

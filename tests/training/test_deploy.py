@@ -69,6 +69,11 @@ def test_the_preference_reaches_the_model_folder(dynamic, exported):
         assert RuntimeLearner(recognizer).rule.attention == (Checkpoint.load(dynamic).preferred_weights == "attention")
 
 
+def test_a_checkpoint_is_exported_only_at_its_own_size(dynamic, tmp_path):
+    with pytest.raises(InputError, match="trained at 16 px"):
+        export_checkpoint(dynamic, tmp_path / "model", size=32)
+
+
 def test_a_method_without_class_weights_exports_its_class_means(published, photos, tmp_path):
     recipe = small(method="proto", backbone=published, size=32, freeze=True, epochs=1, queries=2)
     trained = train(photos, tmp_path / "proto.pt", recipe, classes=BASE[:5])

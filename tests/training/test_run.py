@@ -7,9 +7,10 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from edgefsl.training.checkpoint import Checkpoint
+from edgefsl.training.hardware import open_hardware
 from edgefsl.training.recipe import OPTIMIZERS
 from edgefsl.training.run import train
-from edgefsl_runtime.errors import EdgeFSLError, InputError, ModelError
+from edgefsl_runtime.errors import DeviceError, EdgeFSLError, InputError
 from tests.training.generated import BASE, TEST, VALIDATION, small, write_classes
 
 
@@ -81,20 +82,6 @@ def test_checkpoint_is_plain_data_with_curves_beside_it(dynamic):
     assert losses[-1] < losses[0] / 2
 
 
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        (lambda contents: contents | {"version": 2}, "newer edgefsl"),
-        (lambda contents: contents["state"], "not a checkpoint"),
-        (lambda contents: contents | {"classes": ("one",)}, "do not fit"),
-    ],
-)
-def test_other_files_are_refused_as_checkpoints(damage, message, dynamic, tmp_path):
-    torch.save(damage(torch.load(dynamic, weights_only=True)), tmp_path / "other.pt")
-    with pytest.raises(ModelError, match=message):
-        Checkpoint.load(tmp_path / "other.pt")
-
-
 def test_the_best_epoch_on_validation_classes_is_kept_and_they_are_not_trained_on(photos, tmp_path):
     epochs = []
     recipe = small(method="imprint", epochs=3)
@@ -146,6 +133,10 @@ def test_rotations_become_classes(photos, tmp_path):
         (lambda data: None, {"backbone": "vgg"}, "conv4, conv6"),
         (lambda data: None, {"method": "proto", "variant": "dot"}, "no variants"),
         (lambda data: None, {"epochs": -1}, "--epochs"),
+        (lambda data: None, {"size": 30_000}, "at most 2048"),
+        (lambda data: None, {"method": "matching", "size": 224}, "12,544 features are too many"),
+        (lambda data: write_classes(data, ["x" * 201], photos=10), {}, "at most 200 characters"),
+        (lambda data: write_classes(data, ["a 90°"], photos=10), {"rotations": True}, "one name"),
     ],
 )
 def test_problems_are_named_before_training_starts(spoil, options, message, tmp_path):
@@ -162,6 +153,15 @@ def test_defaults_fit_two_classes_of_five_photos(method, tmp_path):
     assert train(data, tmp_path / "model.pt", small(method=method, epochs=1)).classes == ("a", "b")
 
 
-def test_a_class_cannot_both_train_and_validate(photos, tmp_path):
-    with pytest.raises(InputError, match=BASE[0]):
-        train(photos, tmp_path / "model.pt", small(), classes=BASE, val_classes=BASE[:1] + VALIDATION)
+@pytest.mark.parametrize(
+    ("val_classes", "message"), [(["a", "c"], "a is listed for both"), (["b/x", "c"], "inside"), (["c"], "two classes")]
+)
+def test_validation_classes_that_would_prove_nothing_are_refused(val_classes, message, tmp_path):
+    data = write_classes(tmp_path / "data", ["a", "b/x", "c"], photos=10)
+    with pytest.raises(InputError, match=message):
+        train(data, tmp_path / "model.pt", small(), classes=["a", "b"], val_classes=val_classes)
+
+
+def test_running_out_of_memory_names_the_remedy():
+    with pytest.raises(DeviceError, match="Lower --batch"), open_hardware("cpu"):
+        torch.empty(2**60, dtype=torch.uint8)

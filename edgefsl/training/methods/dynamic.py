@@ -23,6 +23,8 @@ class Dynamic(Imprint):
     The variants `cosine` and `dot` stop after stage 1 and take the mean shot as a weight.
     """
 
+    square_matrices = 1
+
     def __init__(self, backbone: Backbone, recipe: Recipe, classes: int) -> None:
         super().__init__(backbone, recipe, classes)
         generator = _GENERATORS.get(self.variant or "")

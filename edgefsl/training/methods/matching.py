@@ -15,6 +15,7 @@ class MatchingNet(EpisodicMethod):
     """A query attends to every support photo, after both have been re-embedded in view of the whole support set."""
 
     no_fixed_embedding = "its full-context embedding of a photo depends on the whole support set"
+    square_matrices = 28
 
     def __init__(self, backbone: Backbone, recipe: Recipe, classes: int) -> None:
         super().__init__(backbone, recipe, classes)

@@ -42,6 +42,7 @@ class Method(nn.Module, ABC):
     episodic: ClassVar[bool] = False
     maps: ClassVar[bool] = False
     fixed_ways: ClassVar[bool] = False
+    square_matrices: ClassVar[int] = 0  # how many of D × D weights it holds
     # Why no single vector stands for a photo, where that is so. Such a method cannot run on the device.
     no_fixed_embedding: ClassVar[str | None] = None
 
