@@ -6,8 +6,7 @@ its test images. DATA holds `cifar100/{train,test}/<class>/`.
 
 from dataclasses import replace
 
-from runs import class_lists, parser_for, pooled, trained
-
+from benchmarks.papers.runs import class_lists, parser_for, pooled, trained
 from edgefsl.cli.output import print_table
 from edgefsl.evaluation.report import table
 from edgefsl.evaluation.run import evaluate

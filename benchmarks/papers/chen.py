@@ -7,8 +7,7 @@ Each model is trained once and tested at both 1 and 5 shots. DATA holds `omniglo
 from dataclasses import replace
 from pathlib import Path
 
-from runs import class_lists, linked, parser_for, pooled, trained
-
+from benchmarks.papers.runs import class_lists, linked, parser_for, pooled, trained
 from edgefsl.evaluation.folders import read_class_list
 from edgefsl.evaluation.run import evaluate
 from edgefsl.training.learner import CheckpointLearner

@@ -7,8 +7,8 @@ is the mean over each of the five as the shot, except in Qi's rows, which take t
 from pathlib import Path
 
 import numpy as np
-from runs import parser_for, trained
 
+from benchmarks.papers.runs import parser_for, trained
 from edgefsl import Recognizer
 from edgefsl.evaluation.deployed import RuntimeLearner
 from edgefsl.evaluation.folders import ClassPhotos

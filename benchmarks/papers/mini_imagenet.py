@@ -6,8 +6,7 @@ The last 50 photos of each base class are kept out of training, as the queries f
 
 from dataclasses import replace
 
-from runs import class_lists, linked, parser_for, trained
-
+from benchmarks.papers.runs import class_lists, linked, parser_for, trained
 from edgefsl.cli.output import print_table
 from edgefsl.evaluation.report import table
 from edgefsl.evaluation.run import evaluate

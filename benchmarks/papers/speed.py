@@ -14,12 +14,12 @@ import torch
 from easyfsl.methods import PrototypicalNetworks
 from easyfsl.samplers import TaskSampler
 from easyfsl.utils import evaluate as easyfsl_evaluate
-from runs import parser_for
 from torch import nn
 from torch.utils.data import DataLoader, Sampler
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
+from benchmarks.papers.runs import parser_for
 from edgefsl.evaluation.run import evaluate
 from edgefsl.training.learner import CheckpointLearner
 from edgefsl.training.recipe import Recipe

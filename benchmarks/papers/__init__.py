@@ -1,0 +1,1 @@
+"""The papers' experiments, as far as a CPU can run them."""
