@@ -2,14 +2,17 @@
 
 import logging
 import sys
+import threading
+from contextlib import closing
 
 import cv2
 import pytest
 
 from edgefsl import SourceError
-from edgefsl_runtime.sources import camera
+from edgefsl_runtime.sources import camera, feed
 from edgefsl_runtime.sources.source import Kind, Source, parse_source, parse_sources
 from tests.pictures import scene
+from tests.sources.test_streams import is_result, notice, until
 
 
 @pytest.mark.parametrize(
@@ -68,10 +71,10 @@ def test_a_pipeline_says_when_opencv_lacks_gstreamer(tiny, monkeypatch):
 
 
 class StubbornCapture:
-    """Ignores its settings, and fails after two frames."""
+    """Ignores its settings, spoils two frames between two good ones, and then fails."""
 
     def __init__(self, path, opened):
-        self.path, self.asked, self.frames = path, {}, [scene(0), scene(1)]
+        self.path, self.asked, self.frames = path, {}, [scene(0), None, cv2.error(), scene(1)]
         opened.append(self)
 
     def isOpened(self):
@@ -83,8 +86,13 @@ class StubbornCapture:
     def get(self, key):
         return {cv2.CAP_PROP_FOURCC: cv2.VideoWriter.fourcc(*"YUYV"), cv2.CAP_PROP_FPS: 5}[key]
 
-    def read(self):
-        return (True, self.frames.pop()) if self.frames else (False, None)
+    def grab(self):
+        return bool(self.frames)
+
+    def retrieve(self):
+        if isinstance(frame := self.frames.pop(), Exception):
+            raise frame
+        return frame is not None, frame
 
     def release(self):
         self.frames = None
@@ -118,3 +126,22 @@ def test_a_csi_camera_or_a_missing_one_names_the_source_to_use(tiny, tmp_path, m
     for source in (Source(Kind.CAMERA, str(tmp_path / "video0"), "0"), "99"):
         with pytest.raises(SourceError, match="csi://0"):
             list(tiny.stream(source))
+
+
+def test_spoilt_frames_are_passed_over_and_a_silent_camera_is_offline_until_it_speaks(tiny, monkeypatch):
+    class Hanging(StubbornCapture):
+        def grab(self):
+            if not self.frames:
+                resume.wait()
+                self.frames = [scene(2)]
+            return True
+
+    opened, resume = [], threading.Event()
+    monkeypatch.setattr(camera, "_open_device", lambda source: Hanging(source.location, opened))
+    monkeypatch.setattr(feed, "SILENCE", 0.2)
+    with closing(tiny.watch(0)) as items:
+        until(items, lambda item: is_result(item) and item.frame == 1)
+        assert "silent" in until(items, notice("offline")).message
+        resume.set()
+        until(items, notice("online"))
+    assert len(opened) == 1

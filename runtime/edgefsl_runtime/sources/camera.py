@@ -7,9 +7,11 @@ import re
 import sys
 import time
 from collections.abc import Generator
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 from edgefsl_runtime.errors import SourceError
 from edgefsl_runtime.sources.frames import Frame, Unreachable
@@ -20,6 +22,7 @@ log = logging.getLogger(__name__)
 
 WANTED_SIZE_WH = (1280, 720)
 V4L_DEVICES = Path("/sys/class/video4linux")
+_MOST_SPOILT = 30  # frames in a row
 _CSI_DRIVERS = re.compile(r"vi-output|unicam|rp1-cfe|imx\d+|ov\d+")
 
 
@@ -29,8 +32,7 @@ def read_camera(source: Source) -> Generator[Frame, None, None]:
     try:
         start = time.monotonic()
         for index in itertools.count():
-            grabbed, image = capture.read()
-            if not grabbed:
+            if (image := _next_image(capture)) is None:
                 raise Unreachable(f"Camera {source.name} stopped sending frames.")
             if index == 0:  # cameras ignore settings in silence, so the real mode is reported
                 codec = (int(capture.get(cv2.CAP_PROP_FOURCC)) & 0xFFFFFFFF).to_bytes(4, "little")
@@ -54,6 +56,18 @@ def list_cameras() -> dict[str, str]:
             name = _read_attribute(device.name, "name")
             cameras["csi://0" if _CSI_DRIVERS.search(name) else stable.get(device.name, f"/dev/{device.name}")] = name
     return cameras
+
+
+def _next_image(capture: cv2.VideoCapture) -> np.ndarray | None:
+    """A busy USB port spoils a JPEG now and then. OpenCV fails on it, or raises, although the camera is well."""
+    for _ in range(_MOST_SPOILT):
+        if not capture.grab():
+            break
+        with suppress(cv2.error):
+            decoded, image = capture.retrieve()
+            if decoded:
+                return image
+    return None
 
 
 def _open_device(source: Source) -> cv2.VideoCapture:

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 from weakref import WeakSet
 
 from edgefsl_runtime.errors import InputError
-from edgefsl_runtime.sources.frames import Frame, Notice
+from edgefsl_runtime.sources.frames import SILENCE, Frame, Notice
 from edgefsl_runtime.sources.reader import read, stay_connected
 from edgefsl_runtime.sources.source import Kind, Source
 
@@ -45,8 +45,9 @@ class _Lane:
     taken: int = 0
     """How many of its frames have been handed on."""
     ended: bool = False
-    usable: bool | None = None
-    """Whether its last frame could be prepared."""
+    offline: bool = False
+    last_frame: float | None = None
+    """When it last gave one that could be prepared."""
 
 
 class Feed(Generic[Prepared]):
@@ -64,7 +65,7 @@ class Feed(Generic[Prepared]):
         min_side: int | None = None,
     ) -> None:
         self._stop = threading.Event()
-        lock = threading.Lock()
+        lock = threading.RLock()
         self._arrival = threading.Condition(lock)
         self._lanes = [_Lane(source, threading.Condition(lock), preparer(source)) for source in sources]
         self._next_lane = 0
@@ -104,6 +105,7 @@ class Feed(Generic[Prepared]):
         A source's error is raised here, after the items that came before it.
         """
         with self._arrival:
+            self._notice_silence()
             self._arrival.wait_for(lambda: self._has_ended() or any(lane.waiting for lane in self._lanes), timeout)
             if self._has_ended():
                 return None
@@ -123,6 +125,13 @@ class Feed(Generic[Prepared]):
                 lane.taken += isinstance(item, Capture)
                 lane.room.notify()
             return taken
+
+    def _notice_silence(self) -> None:
+        """OpenCV waits 10 seconds for a camera's frame and 30 or more for a pipeline's, while the label stands."""
+        for lane in self._lanes:
+            is_local = lane.source.kind in (Kind.CAMERA, Kind.PIPELINE)
+            if is_local and lane.last_frame is not None and time.monotonic() - lane.last_frame > SILENCE:
+                self._offer_notice(lane, Notice(lane.source.name, "offline", f"Camera {lane.source.name} is silent."))
 
     def _has_ended(self) -> bool:
         return all(lane.ended and not lane.waiting for lane in self._lanes)
@@ -153,20 +162,20 @@ class Feed(Generic[Prepared]):
         except InputError as error:  # a box outside one photo, or outside a camera that has come back smaller
             if lane.source.kind is Kind.FOLDER:
                 self._offer_notice(lane, Notice(frame.source, "skipped", f"{frame.source}: {error}"))
-            elif not frame.live or lane.usable is None:
+            elif not frame.live or lane.last_frame is None:
                 raise
-            elif lane.usable:
+            else:
                 self._offer_notice(lane, Notice(frame.source, "offline", f"{frame.source}: {error}"))
-            lane.usable = False
             return
-        if frame.live and lane.usable is False:
-            self._offer_notice(lane, Notice(frame.source, "online", f"{frame.source} is online."))
-        lane.usable = True
         self._offer_frame(number, frame, prepared)
 
     def _offer_frame(self, number: int, frame: Frame, prepared: Prepared) -> None:
         lane = self._lanes[number]
         with self._arrival:
+            lane.last_frame = time.monotonic()
+            if lane.offline:
+                lane.offline = False
+                lane.waiting.append(Notice(lane.source.name, "online", f"{lane.source.name} is online."))
             if frame.live:
                 self._drop_stale_frame(lane)
             else:
@@ -178,6 +187,9 @@ class Feed(Generic[Prepared]):
     def _offer_notice(self, lane: _Lane, notice: Notice) -> None:
         with self._arrival:
             if notice.kind == "offline":
+                if lane.offline:
+                    return
+                lane.offline = True
                 self._drop_stale_frame(lane)
                 if len(lane.waiting) > 2:  # nobody is taking; the oldest outage and recovery cancel out
                     lane.waiting.popleft()

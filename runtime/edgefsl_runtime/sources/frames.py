@@ -8,6 +8,9 @@ import numpy as np
 
 from edgefsl_runtime.errors import SourceError
 
+SILENCE = 3.0
+"""Seconds without a frame after which a live source is offline."""
+
 
 @dataclass(frozen=True)
 class Frame:

@@ -40,20 +40,18 @@ def read(source: Source, *, min_side: int | None = None) -> Generator[Frame | No
 
 
 def stay_connected(source: Source, stop: threading.Event, *, patient: bool) -> Generator[Frame | Notice, None, None]:
-    """The frames of a live source across reconnections, with a notice each time it goes offline or comes back.
+    """The frames of a live source across reconnections, with an `offline` notice for each failure.
 
     Unless `patient`, a source that has never worked raises an error that waiting will not cure: a wrong password, say.
     """
     index, start = 0, None
-    offline, delay = False, FIRST_RETRY
+    delay = FIRST_RETRY
     while not stop.is_set():
         try:
             with closing(read(source)) as items:
                 earlier = index
                 for item in items:
-                    if offline:
-                        offline, delay = False, FIRST_RETRY
-                        yield Notice(source.name, "online", f"{source.name} is online.")
+                    delay = FIRST_RETRY
                     if isinstance(item, Frame) and item.live:
                         start = item.captured if start is None else start
                         item = replace(item, index=earlier + item.index, time=item.captured - start)
@@ -65,9 +63,7 @@ def stay_connected(source: Source, stop: threading.Event, *, patient: bool) -> G
         except SourceError as error:
             if index < 0 or (index == 0 and not patient and not isinstance(error, Unreachable)):
                 raise
-            if not offline:
-                offline = True
-                yield Notice(source.name, "offline", f"{error} It is offline; trying again.")
+            yield Notice(source.name, "offline", f"{error} It is offline; trying again.")
         stop.wait(delay)
         delay = min(2 * delay, LONGEST_RETRY)
 

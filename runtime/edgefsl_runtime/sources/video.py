@@ -12,13 +12,13 @@ from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from edgefsl_runtime.errors import SourceError
-from edgefsl_runtime.sources.frames import Frame, Notice, Unreachable
+from edgefsl_runtime.sources.frames import SILENCE, Frame, Notice, Unreachable
 from edgefsl_runtime.sources.pacing import Fate, pace
 from edgefsl_runtime.sources.photos import MAX_PIXELS
 from edgefsl_runtime.sources.source import Kind, Source
 
 OPEN_TIMEOUT = 10.0
-READ_TIMEOUT = 3.0
+READ_TIMEOUT = SILENCE
 
 # A playlist saved as a "video" could otherwise make FFmpeg open URLs.
 _FILE_OPTIONS = {"protocol_whitelist": "file"}
