@@ -38,6 +38,13 @@ def window_problem() -> str | None:
     return "There is no display to open a window on. Set DISPLAY, or use --save OUT.mp4 in place of --show."
 
 
+def _is_closed(title: str) -> bool:
+    try:
+        return cv2.getWindowProperty(title, cv2.WND_PROP_VISIBLE) == 0
+    except cv2.error:  # Qt has shut down with its last window
+        return True
+
+
 class _Lesson:
     """Frames from the key press on, gathered while the name is typed."""
 
@@ -100,8 +107,7 @@ class Window:
         deadline = time.monotonic() + seconds
         while self._latest:
             key = cv2.waitKey(max(1, min(50, round(1000 * (deadline - time.monotonic())))))
-            closed = any(cv2.getWindowProperty(title, cv2.WND_PROP_VISIBLE) == 0 for title in self._titles.values())
-            if closed or (key >= 0 and not self._press(key)):
+            if any(map(_is_closed, self._titles.values())) or (key >= 0 and not self._press(key)):
                 return False
             if self._lesson is not None and self._lesson.named and not self._lesson.watching:
                 self._learn(self._lesson)
