@@ -80,7 +80,8 @@ class Collector:
                 yield from self._from_frames(source)
         yield from subjects.remaining()
         if not self.frames:
-            raise InputError("There is nothing to enrol: give at least one image.")
+            reason = self.skipped[-1] if self.skipped else "Give at least one image."
+            raise InputError(f"There is nothing to enrol. {reason}")
         if self.frames == subjects.refused:
             raise InputError(f"There is nothing to enrol. {self.skipped[-1]} {_ADVICE}")
 
