@@ -53,8 +53,8 @@ def test_a_key_teaches_what_is_in_view(display, tmp_path, edgefsl):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
 def test_closing_the_last_window_ends_the_run(display, tiny_model, tmp_path):
-    # With no window manager there is no button to click, so the window is closed from inside the wait for a key.
-    script = "import cv2; cv2.waitKey = lambda ms, wait=cv2.waitKey: (wait(ms), cv2.destroyAllWindows(), wait(1))[0];"
+    # With no window manager there is no button to click. This is what OpenCV 5 does once it has been.
+    script = "import cv2, unittest.mock; cv2.getWindowProperty = unittest.mock.Mock(side_effect=cv2.error);"
     script += "from edgefsl.cli.main import main; main()"
     clip = save_clip(tmp_path / "clip.mp4", photos("can", 3))
     command = [sys.executable, "-c", script, "run", clip, "--show", "--json", "--model", tiny_model]
