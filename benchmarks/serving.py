@@ -52,8 +52,8 @@ def ask(connection: HTTPConnection, path: str, body: dict | None = None) -> Any:
 
 
 @contextmanager
-def serving(source: object, gallery: Path, *options: str) -> Iterator[HTTPConnection]:
-    arguments = command("serve", source, "--gallery", gallery, "--port", 0, "--no-reuse", *options)
+def serving(source: object, gallery: Path, *more: object) -> Iterator[HTTPConnection]:
+    arguments = command("serve", source, *more, "--gallery", gallery, "--port", 0, "--no-reuse")
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
         try:
             assert process.stdout

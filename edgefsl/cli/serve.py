@@ -55,7 +55,8 @@ def command(
     """
     from edgefsl_runtime.live.events import LINGER, SETTLE
     from edgefsl_runtime.server.announcer import Announcer
-    from edgefsl_runtime.server.broker import Broker, BrokerAddress, default_device_name, topic_word
+    from edgefsl_runtime.server.broker import Broker
+    from edgefsl_runtime.server.broker_address import BrokerAddress, default_device_name, topic_word
     from edgefsl_runtime.server.sharing.exchange import Exchange
     from edgefsl_runtime.server.station import Station
     from edgefsl_runtime.server.web import WebServer, is_exposed, kept_token

@@ -1,5 +1,3 @@
-import os
-import shutil
 from contextlib import ExitStack
 
 import httpx2
@@ -8,7 +6,7 @@ import pytest
 from edgefsl import Recognizer
 from edgefsl_runtime.server.station import Station
 from edgefsl_runtime.server.web import WebServer
-from tests.server.rig import EXACT, FakeCamera, Mosquitto, Served, eventually, picture
+from tests.server.rig import EXACT, MOSQUITTO, FakeCamera, Mosquitto, Served, eventually, picture
 
 
 @pytest.fixture
@@ -43,10 +41,9 @@ def server(serve, camera):
 
 @pytest.fixture
 def mosquitto(tmp_path):
-    program = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
-    if program is None:
+    if MOSQUITTO is None:
         pytest.skip("mosquitto is not installed")
-    broker = Mosquitto(program, tmp_path)
+    broker = Mosquitto(tmp_path)
     broker.start()
     yield broker
     broker.stop()

@@ -2,6 +2,9 @@
 
 import getpass
 import json
+import os
+import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -21,6 +24,14 @@ from tests.pictures import scene
 HARD_NAMES = ["苹果", "Käse", "M6/20 #2+", "<b>x</b>", "=1+1"]
 EXACT = {"metric": False, "threshold": 0.99}
 """With these the tiny model names the very pictures that it was taught, and no others."""
+MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+CHROMIUM_ARGUMENTS = [
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"),
+    *("--disable-gpu", "--no-first-run", "--no-proxy-server"),
+    *("--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"),
+    "--host-resolver-rules=MAP till.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
 
 
 def picture(seed):
@@ -88,19 +99,28 @@ class Served:
 class Mosquitto:
     """A real broker that keeps nothing across a restart."""
 
-    def __init__(self, program, folder):
+    def __init__(self, folder):
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self.url = f"mqtt://127.0.0.1:{self.port}"
         self.settings = "allow_anonymous true"
-        self._program, self._folder, self._process = program, folder, None
+        self._folder, self._process = folder, None
 
     def start(self):
         config = self._folder / "mosquitto.conf"
-        lines = [f"user {getpass.getuser()}", "set_tcp_nodelay true", f"listener {self.port} 127.0.0.1", self.settings]
+        lines = [f"user {getpass.getuser()}", f"listener {self.port} 127.0.0.1", self.settings]
         config.write_text("\n".join(lines) + "\n")
-        self._process = subprocess.Popen([self._program, "-c", config], stderr=subprocess.PIPE, text=True)
+        self._process = subprocess.Popen([MOSQUITTO, "-c", config], stderr=subprocess.PIPE, text=True)
         assert any("running" in line for line in self._process.stderr)
+
+    def restart(self, settings):
+        self.stop()
+        self.settings = settings
+        self.start()
+
+    def freeze(self):
+        """It keeps its connections open, and reads nothing."""
+        self._process.send_signal(signal.SIGSTOP)
 
     def stop(self):
         if self._process is not None:

@@ -2,21 +2,24 @@ import base64
 import io
 import json
 import socket
-import struct
 import time
 import unicodedata
-import zlib
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import cv2
 import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from edgefsl_runtime.server import access, lessons, stand_ins
+from edgefsl import Recognizer
+from edgefsl_runtime.server import lessons, stand_ins
+from edgefsl_runtime.sources import reader, video
 from edgefsl_runtime.sources.photos import read_photo
-from edgefsl_runtime.sources.source import parse_source
-from tests.pictures import photos, save_clip, save_photos
-from tests.server.rig import HARD_NAMES, FakeCamera, eventually, picture, png
+from edgefsl_runtime.sources.source import parse_source, parse_sources
+from tests.pictures import photos, save_clip
+from tests.server.rig import EXACT, HARD_NAMES, FakeCamera, eventually, picture, png
+from tests.sources.network_camera import NetworkCamera
 
 
 def next_event(lines):
@@ -27,64 +30,79 @@ def next_event(lines):
     return {**json.loads(fields["data"]), "id": fields["id"]}
 
 
-def test_an_upload_gets_the_answer_that_the_file_does(server, tmp_path):
-    colours = {"red": (20, 20, 220), "blue": (220, 20, 20)}
-    recognizer = server.station.recognizer
-    for name, colour in colours.items():
-        image = cv2.circle(np.full((900, 1200, 3), 128, np.uint8), (600, 450), 400, colour, -1)
-        [path] = save_photos(tmp_path / name, [image], ".jpg")
-        recognizer.enroll(name, path)
-        answer = server.post("predict", files={"image": ("shelf.jpg", path.read_bytes())})
-        assert answer == {"source": "shelf.jpg", "predictions": [recognizer.predict(path).to_dict()]}
-        assert answer["predictions"][0]["label"] == name
-        assert server.enroll(name, ("again.jpg", path.read_bytes()))["views"] == 0
+def test_an_empty_gallery_gives_well_formed_answers(server):
+    for _ in ("at the start", "once its last object is forgotten"):
+        assert server.predict(picture(1)) == [{"label": None, "score": 0, "box": [0, 0, 320, 200], "candidates": []}]
+        assert server.get("gallery/check") == {"objects": [], "warnings": []}
+        assert server.names() == []
+        server.post("similar", data={"name": "mug"}, files={"image": png(picture(1))}, status=400)
+        eventually(lambda: not server.present() and server.get("cameras/0/frame")["predictions"][0]["score"] == 0)
+        server.enroll("mug", picture(1))
+        assert len(server.predict(picture(1))[0]["candidates"]) == 1
+        eventually(server.present)
+        server.post("gallery/forget", {"name": "mug"})
 
 
-def test_a_detectors_boxes_are_named(server):
-    server.enroll("left", picture(2))
-    server.enroll("right", np.hstack([picture(2), picture(3)]), roi="320,0,640,200")
-    both = np.hstack([picture(2), picture(3)])
-    predictions = server.predict(both, roi=json.dumps([[320.2, 0, 640, 200], [0, 0, 320, 200]]))
-    assert [(each["label"], each["box"][0]) for each in predictions] == [("right", 320), ("left", 0)]
-    assert server.predict(both, roi="[]") == []
-    for roi in ("1,2,3", "a,b,c,d", "5,5,5,5", "900,0,999,9", "NaN,0,1,1", "[{}]", json.dumps([[0, 0, 9, 9]] * 999)):
-        assert "box" in server.post("predict", data={"roi": roi}, files={"image": png(both)}, status=400)["error"]
+def test_edits_from_elsewhere_show_and_none_is_lost(serve, camera, tiny_model, tmp_path):
+    with ExitStack() as opened, ThreadPoolExecutor(2) as editors:
+        own, other = (opened.enter_context(Recognizer(tiny_model, tmp_path / "g.db", "cpu", **EXACT)) for _ in "ab")
+        server = serve(camera, recognizer=own)
+        edits = [editors.submit(each.enroll, f"{n}", picture(n)) for n, each in enumerate([server, other] * 3, 1)]
+        assert all(edit.result() for edit in edits)
+        assert server.names() == list("123456")
+        other.rename("1", "mug")
+        eventually(lambda: server.present() == ["mug"])
+        other.forget("mug")
+        eventually(lambda: server.present() == [])
 
 
-def test_unreadable_uploads_are_named_and_change_nothing(server, tmp_path):
-    report = server.enroll("mug", picture(2), ("empty.jpg", b""), ("Thumbs.db", b"junk"))
-    assert report["views"] == len(report["kept"]) == 1
-    assert [message.split(":")[0] for message in report["skipped"]] == [
-        "Cannot read empty.jpg",
-        "Cannot read Thumbs.db",
-    ]
-    clip = save_clip(tmp_path / "clip.mp4", [picture(3)] * 3)
-    for files in ([("list.m3u8", f"#EXTM3U\n#EXTINF:1,\n{clip}\n".encode())], [("a", b"1"), ("b", b"2")]):
-        assert server.enroll("cup", *files, status=400)["error"].endswith(("not a photo.", "no readable photo."))
-    assert server.post("enroll", data={"name": "cup", "images": str(clip)}, status=422)["error"]
-    assert server.names() == ["mug"]
-
-
-def test_what_is_too_large_is_refused_with_its_limit(server, monkeypatch):
-    header = b"IHDR" + struct.pack(">IIBBBBB", 30_000, 30_000, 8, 2, 0, 0, 0)
-    huge = b"\x89PNG\r\n\x1a\n\0\0\0\r" + header + struct.pack(">I", zlib.crc32(header)) + b"\0\0\0\0IDAT"
-    assert "120 megapixels" in server.enroll("mug", ("huge.png", huge), status=400)["error"]
-    for refusal in (
-        server.enroll("x" * 10**6, picture(2), status=400),
-        server.post("gallery/rename", {"old": "x" * 10**6, "new": "y"}, status=400),
+def test_an_answered_edit_shows_at_once_though_the_gallery_is_busy(server, monkeypatch):
+    server.enroll("mug", picture(2))
+    monkeypatch.setattr(server.station.recognizer.gallery.database, "revision", lambda: None)  # as while it is read
+    for path, body, label in (
+        ("rename", {"old": "mug", "new": "cup"}, "cup"),
+        ("forget", {"name": "cup"}, None),
+        ("undo", {}, "cup"),
     ):
-        assert refusal == {"error": "A name can have at most 200 characters."}
-    with socket.create_connection(("127.0.0.1", server.http.base_url.port), 30) as connection:
-        head = "Host: localhost\r\nContent-Type: multipart/form-data; boundary=x\r\nContent-Length: 9000000000"
-        connection.sendall(f"POST /api/enroll HTTP/1.1\r\n{head}\r\n\r\n".encode())
-        assert b" 413 " in connection.recv(100)  # before a byte of it has been sent
-    monkeypatch.setattr(access, "MAX_UPLOAD", 2**20)
-    opening = b'--x\r\nContent-Disposition: form-data; name="images"; filename="a"\r\n\r\n'
-    unannounced = {
-        "content": iter([opening, bytes(2**20)]),
-        "headers": {"Content-Type": "multipart/form-data; boundary=x"},
-    }
-    assert "limit of 1 MB" in server.post("enroll", status=413, **unannounced)["error"]
+        server.post(f"gallery/{path}", body)
+        assert server.predict(picture(2))[0]["label"] == label
+
+
+def test_many_pages_share_one_check_of_each_change(server, monkeypatch):
+    checks, check = [], server.station.recognizer.check
+    monkeypatch.setattr(server.station.recognizer, "check", lambda: checks.append(1) or check())
+    for count in (1, 2):
+        server.enroll(f"thing {count}", picture(count))
+        with ThreadPoolExecutor(4) as pages:
+            assert {len(each["objects"]) for each in pages.map(server.get, ["gallery/check"] * 4)} == {count}
+        assert len(checks) == count
+
+
+def test_a_source_whose_name_is_not_unicode_is_served(serve):
+    assert serve(FakeCamera(picture(1), "k\udce4se.mp4")).get("status")["cameras"][0]["source"] == "k?se.mp4"
+
+
+def test_network_cameras_that_are_down_stall_or_refuse_a_password(serve, monkeypatch, caplog):
+    monkeypatch.setattr(video, "READ_TIMEOUT", 0.5)
+    monkeypatch.setattr(reader, "LONGEST_RETRY", 0.25)
+    with NetworkCamera(login="me:hu@sh#%") as camera:
+        camera.state = "down"
+        server = serve(*parse_sources([camera.url, camera.url.replace("#%", "#%2")]))
+        told = []
+
+        def cameras():
+            told.append(server.get("status"))
+            return told[-1]["cameras"]
+
+        assert not any(each["online"] for each in cameras())
+        for state, side in (("up", 64), ("stalled", 64), ("up", 96)):
+            camera.side, camera.state = side, state
+            eventually(lambda state=state: cameras()[0]["online"] == (state == "up"))
+        assert server.get("cameras/0/frame")["size"] == [96, 96]
+        assert "refused the user name or password" in cameras()[1]["problem"]
+        told += [server.http.get(path).text for path in ("api/cameras/1/snapshot.jpg", "metrics")]
+        told.append(server.post("cameras/1/lessons", {"name": "mug"}, status=400))
+    assert not any(secret in f"{told}{caplog.text}" for secret in ("sh#", "sh%23"))
 
 
 def test_names_stay_whole_through_every_edit(server):
@@ -215,6 +233,7 @@ def test_a_viewer_that_stops_reading_holds_up_nobody(serve):
             number = frame["frame"]
     assert read_photo(io.BytesIO(base64.b64decode(frame["jpeg"]))).shape == noise.shape
     assert read_photo(io.BytesIO(server.http.get("api/cameras/0/snapshot.jpg").content)).shape == noise.shape
+    assert read_photo(io.BytesIO(server.http.get("api/cameras/0/snapshot.jpg?small=true").content)).shape[1] == 320
 
 
 def test_a_file_plays_in_a_loop_and_no_faster_than_it_was_filmed(serve, tmp_path):

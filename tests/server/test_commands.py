@@ -77,11 +77,12 @@ def test_enroll_teaches_a_running_server(edgefsl, serve, camera, tmp_path):
     assert "already has" in edgefsl("enroll", "苹果", "7", *remote).out  # the server's camera, which is not opened here
     save_photos(tmp_path / "shop" / "bolt", [picture(3), picture(4)])
     (tmp_path / "shop" / "bolt" / "empty.jpg").touch()
+    (tmp_path / "shop" / "bolt" / "lost.jpg").symlink_to("nowhere")
     (tmp_path / "shop" / "nut").mkdir()
     save_clip(tmp_path / "shop" / "nut" / "clip.mp4", [picture(5)] * 9)
     taught = edgefsl("enroll", "--folders", tmp_path / "shop", *remote, "--json")
     assert [(each["name"], each["views"]) for each in taught.records] == [("bolt", 2), ("nut", 1)]
-    assert "bolt/empty.jpg" in taught.err
+    assert "bolt/empty.jpg" in taught.err and "bolt/lost.jpg" in taught.err
     assert "the empty scene" in edgefsl("enroll", "--empty", *remote, "--roi", "0,0,50,50").out
     assert not (tmp_path / "gallery.db").exists()
     assert "no such camera" in edgefsl("enroll", "mug", "--camera", 5, *remote, status=1).err

@@ -8,8 +8,10 @@ import pytest
 
 from edgefsl import InputError
 from edgefsl_runtime.server.announcer import Announcer
-from edgefsl_runtime.server.broker import Broker, BrokerAddress
-from tests.server.rig import Listener, eventually, picture
+from edgefsl_runtime.server.broker import Broker
+from edgefsl_runtime.server.broker_address import BrokerAddress
+from edgefsl_runtime.server.station import Station
+from tests.server.rig import FakeCamera, Listener, eventually, picture
 
 NAME = "M6/20 #2+ 苹果"
 PASSWORD = "p@ss#w%rd/:1"
@@ -105,12 +107,57 @@ def test_home_assistant_is_told_what_each_topic_means(server, mosquitto, announc
 @pytest.mark.skipif(not shutil.which("mosquitto_passwd"), reason="mosquitto_passwd is not installed")
 def test_a_password_works_and_is_never_shown(server, mosquitto, announce, tmp_path, caplog):
     subprocess.run(["mosquitto_passwd", "-c", "-b", tmp_path / "users", "me", PASSWORD], check=True)
-    mosquitto.stop()
-    mosquitto.settings = f"password_file {tmp_path / 'users'}"
-    mosquitto.start()
+    mosquitto.restart(f"password_file {tmp_path / 'users'}")
     accepted = announce(f"mqtt://me:{PASSWORD}@127.0.0.1:{mosquitto.port}")
     eventually(lambda: accepted.is_connected)
     announce(f"mqtt://me:{PASSWORD}2@127.0.0.1:{mosquitto.port}")
     eventually(lambda: "refused the user name or password" in caplog.text)
     with Listener(mosquitto.port, ("me", PASSWORD)) as heard:
         assert "w%rd" not in caplog.text + server.http.get("api/status").text + str(heard.messages)
+
+
+def test_only_a_camera_that_gives_frames_is_online(tiny, camera, mosquitto, announce):
+    with Listener(mosquitto.port) as heard:
+        station = Station(tiny, [camera.source, FakeCamera(picture(2), "second").source])
+        broker = Broker(BrokerAddress.parse(mosquitto.url), "till")
+        Announcer(station, broker)
+        with broker:
+            eventually(lambda: heard.last("edgefsl/till/availability") == "online")
+            assert heard.last("edgefsl/till/camera/1/availability") == "offline"
+            with station:
+                eventually(lambda: heard.last("edgefsl/till/camera/1/availability") == "online")
+        announce(mosquitto.url)  # the next run has one camera
+        eventually(lambda: heard.last("edgefsl/till/camera/1/availability") == "")
+    with Listener(mosquitto.port) as heard:
+        retained = [topic for topic, _ in heard.messages]
+    assert "homeassistant/sensor/edgefsl_till/label_0/config" in retained
+    assert not any("1" in topic for topic in retained)
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+def test_tls_needs_a_trusted_certificate_for_the_right_name(mosquitto, tmp_path, monkeypatch):
+    def outcome(url):
+        with Broker(BrokerAddress.parse(f"{url}:{mosquitto.port}"), "till") as broker:
+            return eventually(lambda: broker.is_connected or broker.to_dict()["problem"])
+
+    monkeypatch.setattr("edgefsl_runtime.server.broker.GOODBYE", 0.1)
+    certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=broker"
+    options = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([*request.split(), *options], check=True, capture_output=True)
+    assert "use mqtt://" in outcome("mqtts://127.0.0.1")
+    mosquitto.restart(f"allow_anonymous true\ncertfile {certificate}\nkeyfile {key}")
+    assert "mqtts://" in outcome("mqtt://127.0.0.1")
+    assert "SSL_CERT_FILE" in outcome("mqtts://127.0.0.1")
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    assert outcome("mqtts://127.0.0.1") is True
+    assert "mismatch" in outcome("mqtts://localhost")
+
+
+def test_a_stalled_broker_cannot_hold_up_the_stop(mosquitto, monkeypatch):
+    monkeypatch.setattr("edgefsl_runtime.server.broker.GOODBYE", 0.1)
+    with Broker(BrokerAddress.parse(mosquitto.url), "till") as broker:
+        eventually(lambda: broker.is_connected)
+        mosquitto.freeze()
+        broker.send("large", "x" * 2**25)  # more than the sockets hold
+    assert broker.is_connected  # so the stop has not waited for the connection to time out

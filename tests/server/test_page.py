@@ -1,28 +1,19 @@
-import shutil
-
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.server.rig import HARD_NAMES, FakeCamera, eventually, picture, png
+from tests.server.rig import CHROMIUM, CHROMIUM_ARGUMENTS, HARD_NAMES, FakeCamera, eventually, picture, png
 
-ARGUMENTS = [
-    *("--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"),
-    *("--disable-gpu", "--no-first-run", "--no-proxy-server"),
-    *("--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"),
-    "--host-resolver-rules=MAP till.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
 
 
 @pytest.fixture(scope="module")
 def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if program is None:
+    if CHROMIUM is None:
         pytest.skip("Chromium is not installed")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=ARGUMENTS)
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=CHROMIUM_ARGUMENTS)
 
 
 @pytest.fixture
@@ -146,3 +137,23 @@ def test_with_no_source_the_browser_lends_its_camera(visit, serve):
     page.click("#hold", delay=500)
     expect(page.locator("#candidates")).to_contain_text("pattern")
     assert eventually(server.names) == ["pattern"]
+
+
+def test_many_cameras_and_objects_cost_the_page_only_what_it_shows(visit, serve, camera):
+    down = [FakeCamera(None, f"down {number}") for number in range(8)]
+    server = serve(camera, *down, FakeCamera(picture(2), "out of sight"))
+    objects = [{"name": f"object {number}", "views": [], "negatives": []} for number in range(10_000)]
+    page, asked = visit(server.url), []
+    page.route("**/api/gallery", lambda route: route.fulfill(json={**server.get("gallery"), "objects": objects}))
+    page.reload()
+    page.on("request", lambda request: asked.append(request.url.partition("/api/")[2]))
+    expect(page.locator("#count")).to_have_text("120 of 10000")
+    page.fill("#name", "ject 999")
+    expect(page.locator("#names option")).to_have_count(11)
+    page.fill("#search", "9999")
+    expect(page.locator(".object b")).to_have_text("object 9999")
+    expect(page.locator(".tile canvas").first).to_have_js_property("height", 200)
+    expect(page.locator(".tile").nth(1)).to_have_text("1 · offline")
+    assert {path.split("/")[1] for path in asked if path.startswith("cameras/")} == {"0"}
+    button(page, "Check").click()
+    expect(page.locator("#toast")).to_have_text("Nothing to mend.")

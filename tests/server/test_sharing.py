@@ -10,9 +10,10 @@ from edgefsl import Gallery, InputError, Recognizer
 from edgefsl_runtime.enrollment.views import View, digest_of
 from edgefsl_runtime.gallery import history
 from edgefsl_runtime.gallery.transfer import read_views
-from edgefsl_runtime.server.broker import Broker, BrokerAddress
-from edgefsl_runtime.server.sharing import exchange
-from edgefsl_runtime.server.sharing.ledger import Entry, merge, read_ledger
+from edgefsl_runtime.server.broker import Broker
+from edgefsl_runtime.server.broker_address import BrokerAddress
+from edgefsl_runtime.server.sharing import exchange, pages
+from edgefsl_runtime.server.sharing.ledger import Entry, Pairing, merge, read_ledger
 from edgefsl_runtime.server.sharing.messages import parse_ledger, write_ledger
 from tests.server.rig import EXACT, Listener, eventually, picture
 from tests.tiny import make_tiny_model
@@ -188,3 +189,64 @@ def test_a_purge_leaves_nothing_in_the_file_or_on_the_broker(device, mosquitto, 
     assert not any(trace in left for trace in (b"confidential", jpeg[-200:], digest_of(jpeg).encode()))
     robot.undo()
     assert robot.labels == ["confidential"]
+
+
+def test_a_pairings_key_is_what_galleries_have_stored():
+    for fields in (['苹果 "1"', False, "0" * 32], ["", True, "f" * 32]):
+        assert Pairing(*fields).key == digest_of(json.dumps(fields).encode())
+
+
+def test_pages_hold_the_ledger_and_an_edit_travels_on_one(monkeypatch):
+    monkeypatch.setattr(pages, "PAGE_BYTES", 600)
+    rng, ledger, held = random.Random(0), {}, {}
+    for size in (40, *[3] * 60):
+        edit = {}
+        for pairing in (Pairing(f"{number}", False, "0" * 32) for number in rng.sample(range(60), size)):
+            version = ledger.get(pairing.key, Entry(0)).version + 1
+            edit[pairing.key] = Entry(version, pairing if version % 2 else None)
+        ledger |= edit
+        revised = pages.revise(held, ledger)
+        held |= revised
+        assert size > 3 or (edit.items() <= next(iter(revised.values())).items() and len(revised) <= 4)
+        assert sorted(item for page in held.values() for item in page.items()) == sorted(ledger.items())
+        assert all(len(write_ledger(page)) < 700 for page in held.values())
+        assert pages.revise(held, ledger) == {}
+    assert len(held) < 10
+
+
+def test_a_ledger_larger_than_the_brokers_limit_is_shared(device, mosquitto, monkeypatch):
+    monkeypatch.setattr(pages, "PAGE_BYTES", 2000)
+    mosquitto.restart("allow_anonymous true\nmax_packet_size 4000")
+    till, robot = device(), device()
+    till.enroll_many({f"{number}{'x' * 190}": picture(number)[::20, ::20] for number in range(24)})
+    with online(till, mosquitto, "till"), online(robot, mosquitto, "robot"):
+        assert contents(robot) == contents(till)
+    with Listener(mosquitto.port) as heard:
+        retained = len(heard.messages)
+        with online(till, mosquitto, "till"):  # after a restart, only what has changed is sent
+            till.forget(gone := till.labels[7], purge=True)
+            eventually(lambda: any("pictures" in topic for topic, _ in heard.messages[retained:]))
+        assert sum(topic.startswith(f"{ROOT}/ledgers") and bool(sent) for topic, sent in heard.messages[retained:]) <= 2
+    with online(robot, mosquitto, "robot"):
+        assert gone not in robot.labels
+
+
+def test_sharing_starts_though_events_have_filled_the_queue(device, mosquitto, monkeypatch, caplog):
+    monkeypatch.setattr("edgefsl_runtime.server.broker.MOST_QUEUED", 5)
+    broker = Broker(BrokerAddress.parse(mosquitto.url), "till")
+    sharing = exchange.Exchange(device(), broker, "shop")
+    for _ in range(9):
+        broker.send("events", "one")
+    with broker, sharing:
+        eventually(lambda: sharing.to_dict()["in_step"])
+    assert caplog.text.count("Newer ones are dropped") == 1
+
+
+def test_a_broker_that_forbids_the_topics_is_named(device, mosquitto, monkeypatch, tmp_path):
+    monkeypatch.setattr(exchange, "PATIENCE", 0.02)
+    (tmp_path / "rules").write_text("topic readwrite edgefsl/till/#\n")
+    mosquitto.restart(f"allow_anonymous true\nacl_file {tmp_path / 'rules'}")
+    broker = Broker(BrokerAddress.parse(mosquitto.url), "till")
+    sharing = exchange.Exchange(device(), broker, "shop")
+    with broker, sharing:
+        assert f"nothing under {ROOT}/" in eventually(lambda: sharing.to_dict()["problem"])

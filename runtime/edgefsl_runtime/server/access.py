@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import ipaddress
+import re
 import socket
 from collections.abc import Iterable
 from contextlib import suppress
@@ -17,6 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MAX_UPLOAD = 64 * 2**20
 MAX_OTHER_BODY = 2 * 2**20
+TOKEN = re.compile(r"[!-~]+")  # what an HTTP header can carry
 _PAGES = ("/", "/docs")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",

@@ -2,11 +2,12 @@
 
 import importlib.metadata
 import json
+import re
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_args
 
-from edgefsl_runtime.live.events import Event
+from edgefsl_runtime.live.events import Event, EventKind
 from edgefsl_runtime.server.broker import Broker
 from edgefsl_runtime.server.camera import Camera
 from edgefsl_runtime.server.station import Station
@@ -21,16 +22,18 @@ class Announcer:
         self._station, self._broker = station, broker
         self._lock = threading.Lock()  # or a state that was read first could be sent last
         station.listeners.append(self._hear)
+        station.watchers.append(self._send_state)
         station.links["mqtt"] = broker.to_dict
+        cameras = f"{broker.root}/camera/+/availability"
+        broker.route(cameras, self._withdraw_if_gone)
         if discovery:
             broker.route(f"{DISCOVERY_PREFIX}/status", self._home_assistant_spoke)
             broker.on_connect += [lambda: broker.subscribe(f"{DISCOVERY_PREFIX}/status"), self._describe]
-        broker.on_connect.append(self._send_states)
+        broker.on_connect += [self._send_states, lambda: broker.subscribe(cameras)]
 
     def _hear(self, event: Event) -> None:
         # `event_type` is what Home Assistant looks for.
         self._broker.send(f"{self._broker.root}/events", _json({**event.to_dict(), "event_type": event.kind}))
-        self._send_state(self._station.cameras[event.lane])
 
     def _send_states(self) -> None:
         for camera in self._station.cameras:
@@ -45,8 +48,17 @@ class Announcer:
                 "labels": [event.label for event in present],
                 "count": len(present),
             }
-            self._broker.set_state(f"{self._topic(camera)}/state", _json(state))
-            self._broker.set_state(f"{self._topic(camera)}/availability", "offline" if camera.problem else "online")
+            self._broker.set_state(f"{self._topic(camera.index)}/state", _json(state))
+            availability = "online" if camera.latest else "offline"
+            self._broker.set_state(f"{self._topic(camera.index)}/availability", availability)
+
+    def _withdraw_if_gone(self, topic: str, payload: bytes) -> None:
+        """An earlier run may have had more cameras, and the broker would show their last answers for ever."""
+        number = topic.split("/")[-2]
+        if payload and re.fullmatch("[0-9]{1,4}", number) and (index := int(number)) >= len(self._station.cameras):
+            configs = [self._config_topic(component, key) for component, key, _ in self._entities(index)]
+            for each in (*configs, f"{self._topic(index)}/state", topic):
+                self._broker.set_state(each, "")
 
     def _home_assistant_spoke(self, topic: str, payload: bytes) -> None:
         if payload == b"online":
@@ -61,30 +73,31 @@ class Announcer:
             "origin": {"name": "edgefsl", "sw_version": version},
             "availability": [{"topic": self._broker.availability}],
         }
-        for component, key, entity in self._entities():
+        events = {"name": "Events", "state_topic": f"{self._broker.root}/events", "event_types": get_args(EventKind)}
+        cameras = (each for camera in self._station.cameras for each in self._entities(camera.index))
+        for component, key, entity in (("event", "events", events), *cameras):
             config = {**shared, "unique_id": f"{device}_{key}", **entity}
-            self._broker.set_state(f"{DISCOVERY_PREFIX}/{component}/{device}/{key}/config", _json(config))
+            self._broker.set_state(self._config_topic(component, key), _json(config))
 
-    def _entities(self) -> Iterator[tuple[str, str, dict[str, Any]]]:
-        kinds = ["appeared", "left", "offline", "online"]
-        yield "event", "events", {"name": "Events", "state_topic": f"{self._broker.root}/events", "event_types": kinds}
-        for camera in self._station.cameras:
-            topic, suffix = self._topic(camera), f" {camera.index}" if len(self._station.cameras) > 1 else ""
-            sensor = {
-                "state_topic": f"{topic}/state",
-                "availability": [{"topic": self._broker.availability}, {"topic": f"{topic}/availability"}],
-                "availability_mode": "all",
-            }
-            label = {"value_template": "{{ value_json.label or 'nothing' }}", "json_attributes_topic": f"{topic}/state"}
-            count = {"value_template": "{{ value_json.count }}", "state_class": "measurement"}
-            link = {"state_topic": f"{topic}/availability", "payload_on": "online", "payload_off": "offline"}
-            yield "sensor", f"label_{camera.index}", {"name": f"Object{suffix}", **sensor, **label}
-            yield "sensor", f"count_{camera.index}", {"name": f"Count{suffix}", **sensor, **count}
-            link |= {"name": f"Camera{suffix}", "device_class": "connectivity"}
-            yield "binary_sensor", f"camera_{camera.index}", link
+    def _entities(self, index: int) -> Iterator[tuple[str, str, dict[str, Any]]]:
+        topic, suffix = self._topic(index), f" {index}" if len(self._station.cameras) > 1 else ""
+        sensor = {
+            "state_topic": f"{topic}/state",
+            "availability": [{"topic": self._broker.availability}, {"topic": f"{topic}/availability"}],
+            "availability_mode": "all",
+        }
+        label = {"value_template": "{{ value_json.label or 'nothing' }}", "json_attributes_topic": f"{topic}/state"}
+        count = {"value_template": "{{ value_json.count }}", "state_class": "measurement"}
+        link = {"state_topic": f"{topic}/availability", "payload_on": "online", "payload_off": "offline"}
+        yield "sensor", f"label_{index}", {"name": f"Object{suffix}", **sensor, **label}
+        yield "sensor", f"count_{index}", {"name": f"Count{suffix}", **sensor, **count}
+        yield "binary_sensor", f"camera_{index}", {"name": f"Camera{suffix}", "device_class": "connectivity", **link}
 
-    def _topic(self, camera: Camera) -> str:
-        return f"{self._broker.root}/camera/{camera.index}"
+    def _config_topic(self, component: str, key: str) -> str:
+        return f"{DISCOVERY_PREFIX}/{component}/edgefsl_{self._broker.device}/{key}/config"
+
+    def _topic(self, index: int) -> str:
+        return f"{self._broker.root}/camera/{index}"
 
 
 def _json(fields: dict[str, Any]) -> str:

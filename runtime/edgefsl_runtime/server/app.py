@@ -16,12 +16,13 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
 from edgefsl_runtime.errors import EdgeFSLError, InputError, SourceError
-from edgefsl_runtime.server import gallery_api, live_api, teaching_api
+from edgefsl_runtime.server import gallery_api, live_api, photo_api, teaching_api
 from edgefsl_runtime.server.access import Access, Guard
 from edgefsl_runtime.server.metrics import registry_of
 from edgefsl_runtime.server.shapes import Failure
 from edgefsl_runtime.server.stand_ins import Busy
 from edgefsl_runtime.server.station import Station
+from edgefsl_runtime.server.uploads import Turns
 
 _PAGE = Path(__file__).with_name("page")
 _SESSION_SECONDS = 365 * 24 * 3600
@@ -36,9 +37,9 @@ def create_app(station: Station, access: Access) -> ASGIApp:
         redoc_url=None,
         responses={"4XX": {"model": Failure, "description": "What is wrong, and the remedy"}},
     )
-    app.state.station = station
+    app.state.station, app.state.turns, app.state.checks = station, Turns(), gallery_api.Checks(station.recognizer)
     described = [Depends(HTTPBearer(auto_error=False))] if access.token else []  # for OpenAPI; `Guard` enforces it
-    for router in (teaching_api.router, gallery_api.router, live_api.router):
+    for router in (photo_api.asking, photo_api.teaching, teaching_api.router, gallery_api.router, live_api.router):
         app.include_router(router, dependencies=described)
     for kind in (EdgeFSLError, HTTPException, RequestValidationError, ClientDisconnect, OSError):
         app.add_exception_handler(kind, _explain)

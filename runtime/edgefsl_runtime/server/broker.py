@@ -1,76 +1,28 @@
 """The connection to an MQTT broker, which mends itself and has a last will."""
 
-import hashlib
 import logging
-import re
 import socket
+import ssl
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 from paho.mqtt.client import Client, MQTTMessage
-from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
-from edgefsl_runtime.errors import InputError
+from edgefsl_runtime.server.broker_address import BrokerAddress, topic_word
 
 log = logging.getLogger(__name__)
 
 MOST_QUEUED = 1000
+GOODBYE = 1.0
+"""Seconds for which each step of stopping waits for the broker."""
 _KEEP_ALIVE = 15
-# The password runs to the last "@", so that it may itself hold "@", "#" or "/".
-_URL = re.compile(
-    r"(?P<scheme>mqtts?)://(?:(?P<user>[^:]*)(?::(?P<password>.*))?@)?"
-    r"(?P<host>(?:[\w-]{1,63}\.?)|(?:[\w-]{1,63}\.)+[\w-]{0,63}|\[[0-9a-f:.]+\])(?::(?P<port>\d{1,5}))?"
-    r"(?P<prefix>(?:/[\w.-]+)*)/?",
-    re.IGNORECASE | re.ASCII,
-)
-
-
-@dataclass(frozen=True)
-class BrokerAddress:
-    host: str
-    port: int
-    tls: bool = False
-    prefix: str = "edgefsl"
-    """What every topic starts with."""
-    user: str | None = None
-    password: str | None = field(default=None, repr=False)
-
-    @classmethod
-    def parse(cls, url: str) -> "BrokerAddress":
-        """From mqtt://user:password@host:port/prefix, of which only the host is needed."""
-        parts = _URL.fullmatch(url if "://" in url else f"mqtt://{url}")
-        if parts is None or not 0 < int(parts["port"] or 1) < 2**16:  # the URL is not quoted: it may hold a password
-            raise InputError("A broker's URL is mqtt://[USER:PASSWORD@]HOST[:PORT][/PREFIX], or mqtts:// for TLS.")
-        tls = parts["scheme"].lower() == "mqtts"
-        port = int(parts["port"] or (8883 if tls else 1883))
-        login = (_unescape(parts[key]) for key in ("user", "password"))
-        return cls(parts["host"].strip("[]"), port, tls, parts["prefix"][1:] or cls.prefix, *login)
-
-    def __str__(self) -> str:
-        return f"{self.host}:{self.port}"
-
-
-def topic_word(text: str) -> str:
-    """`text`, if it is safe as one level of a topic and as an id in Home Assistant."""
-    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", text):
-        raise InputError(f"{text[:70]!r} cannot be part of a topic. Use up to 64 ASCII letters, digits, - and _.")
-    return text
-
-
-def default_device_name(port: int) -> str:
-    """The same after a restart, and different for two servers, even on machines that are both called raspberrypi."""
-    machine = ""
-    with suppress(OSError):
-        machine = Path("/etc/machine-id").read_text()
-    host = re.sub(r"[^A-Za-z0-9-]", "-", socket.gethostname().partition(".")[0])[:40]
-    return f"{host}-{hashlib.sha256(f'edgefsl {machine} {port}'.encode()).hexdigest()[:6]}"
+_LARGE_MESSAGE = 64 * 2**10
 
 
 class Broker:
@@ -84,6 +36,8 @@ class Broker:
         """Called at every connection, as the broker may have lost all that it was told."""
         self._connected = threading.Event()
         self._problem: str | None = None
+        self._overflowed = False
+        self._unconfirmed = 0  # the bytes of a message that was delivered with no answer
         self._client = client = Client(CallbackAPIVersion.VERSION2, client_id=f"edgefsl-{device}")
         if address.user is not None:
             client.username_pw_set(address.user, address.password)
@@ -94,6 +48,7 @@ class Broker:
         client.max_queued_messages_set(MOST_QUEUED)
         client.connect_timeout = 3
         client.on_connect, client.on_connect_fail, client.on_disconnect = self._opened, self._failed, self._closed
+        client.on_socket_open = _send_at_once
 
     def __enter__(self) -> "Broker":
         self._client.connect_async(self.address.host, self.address.port, _KEEP_ALIVE)
@@ -101,10 +56,13 @@ class Broker:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self.is_connected:  # an orderly goodbye does not set off the will
-            self.deliver(self.availability, "offline", timeout=2)
+        deadline = time.monotonic() + GOODBYE  # an orderly goodbye does not set off the will
+        self.deliver(self.availability, "offline", give_up=lambda: time.monotonic() > deadline)
         self._client.disconnect()
-        self._client.loop_stop()
+        # paho waits for its thread with no limit, and that may be stuck on a name server or on a stalled broker.
+        stopping = threading.Thread(target=self._stop_thread, name="edgefsl-mqtt-stop", daemon=True)
+        stopping.start()
+        stopping.join(GOODBYE)
 
     @property
     def is_connected(self) -> bool:
@@ -124,16 +82,23 @@ class Broker:
 
     def send(self, topic: str, payload: str) -> None:
         """Publish at least once. While the broker is away, `MOST_QUEUED` messages wait for it."""
-        self._client.publish(topic, payload, qos=1)
+        if self._client.publish(topic, payload, qos=1).rc == MQTTErrorCode.MQTT_ERR_QUEUE_SIZE and not self._overflowed:
+            log.warning("%d messages wait for the broker at %s. Newer ones are dropped.", MOST_QUEUED, self.address)
+            self._overflowed = True
 
-    def deliver(self, topic: str, payload: str | bytes, *, timeout: float = 10) -> bool:
-        """Retain a value, and wait until the broker has it. False if it does not in time."""
-        try:
-            message = self._client.publish(topic, payload, qos=1, retain=True)
-            message.wait_for_publish(timeout)
-            return message.is_published()
-        except (RuntimeError, ValueError):  # no connection, or a full queue
+    def deliver(self, topic: str, payload: str | bytes, *, give_up: Callable[[], bool]) -> bool:
+        """Retain a value, and wait until the broker has it. False if the connection is lost first, or on `give_up`."""
+        if not self.is_connected or give_up():
             return False
+        self._unconfirmed = max(self._unconfirmed, len(payload))
+        message = self._client.publish(topic, payload, qos=1, retain=True)
+        with suppress(RuntimeError, ValueError):  # no connection, or a full queue
+            while self.is_connected and not give_up():
+                message.wait_for_publish(0.2)
+                if message.is_published():
+                    self._unconfirmed = 0
+                    return True
+        return False
 
     def route(self, topics: str, receive: Callable[[str, bytes], None]) -> None:
         """Say where messages go whose topic matches. `subscribe` makes them come."""
@@ -150,13 +115,17 @@ class Broker:
     def unsubscribe(self, topics: str) -> None:
         self._client.unsubscribe(topics)
 
+    def _stop_thread(self) -> None:
+        with suppress(AttributeError):  # paho forgets its thread when that ends, even while it is about to join it
+            self._client.loop_stop()
+
     def _opened(self, client: Client, userdata: object, flags: object, reason: ReasonCode, properties: object) -> None:
         if reason.is_failure:
             is_login = reason in ("Not authorized", "Bad user name or password")
             self._report("it refused the user name or password" if is_login else f"it answered: {reason}")
             return
         log.info("Connected to the broker at %s. Topics start with %s/.", self.address, self.root)
-        self._problem = None
+        self._problem, self._overflowed = None, False
         self._connected.set()
         for callback in self.on_connect:
             callback()
@@ -164,11 +133,25 @@ class Broker:
 
     def _failed(self, client: Client, userdata: object) -> None:
         error = sys.exc_info()[1]  # paho calls this while it handles the error, and does not pass it
-        self._report(getattr(error, "strerror", None) or "it does not answer")
+        if isinstance(error, ssl.SSLCertVerificationError):
+            reason = error.verify_message.rstrip(".")
+            self._report(f"its certificate is not trusted ({reason}); name a private authority in SSL_CERT_FILE")
+        elif isinstance(error, ssl.SSLError | ConnectionResetError) and self.address.tls:
+            self._report("it does not speak TLS on this port; check the port, or use mqtt://")
+        else:
+            self._report(getattr(error, "strerror", None) or "it does not answer")
 
     def _closed(self, client: Client, userdata: object, flags: object, reason: ReasonCode, properties: object) -> None:
+        was_connected = self.is_connected
         self._connected.clear()
-        if reason.is_failure and self._problem is None:
+        if not reason.is_failure or self._problem is not None:
+            return
+        if not was_connected:
+            self._report("it gave no answer as a broker; check the port, and whether it wants mqtts://")
+        elif self._unconfirmed > _LARGE_MESSAGE:  # MQTT 3.1.1 has no other way to refuse a message
+            size = self._unconfirmed // 1000
+            self._report(f"the connection was lost in a message of {size} kB; check its limit on a packet's size")
+        else:
             self._report("the connection was lost")
 
     def _report(self, problem: str) -> None:
@@ -177,6 +160,7 @@ class Broker:
         self._problem = problem
 
 
-def _unescape(part: str | None) -> str | None:
-    is_escaped = part is not None and re.fullmatch(r"(?:[^%@#/]|%[0-9A-Fa-f]{2})*", part)
-    return unquote(part) if part is not None and is_escaped else part
+def _send_at_once(client: Client, userdata: object, connection: Any) -> None:
+    """Or an event that follows another would wait some 40 ms for that one to be acknowledged."""
+    with suppress(OSError):
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

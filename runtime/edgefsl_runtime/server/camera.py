@@ -1,49 +1,22 @@
-"""One source as the server sees it: its newest answer, and the pictures made of that for viewers."""
+"""One source as the server sees it: its newest answer, and how often viewers get a picture of that."""
 
 import asyncio
-import base64
-import json
 import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import cv2
-import numpy as np
-
 from edgefsl_runtime.live.events import Event
-from edgefsl_runtime.live.overlay import RateMeter, annotate
-from edgefsl_runtime.model.preprocess import resize_to
+from edgefsl_runtime.live.overlay import RateMeter
 from edgefsl_runtime.parallel import core_count
 from edgefsl_runtime.predictions import Result
 from edgefsl_runtime.server.bell import Bell
 
-VIEW_SIDE = 960
 # Pictures a second for viewers. While recognition cannot keep up with the camera, it has the processor first.
 _VIEW_RATE = 30
 _VIEW_RATE_UNDER_LOAD = 8
 _BUSY = 0.75
-
-
-def encode(image: np.ndarray, *, side: int | None = VIEW_SIDE, quality: int = 80) -> bytes:
-    """A JPEG of a uint8 BGR image, at most `side` pixels long."""
-    height, width = image.shape[:2]
-    if side is not None and (scale := side / max(height, width)) < 1:
-        scale = min(scale, 0.5) if scale < 0.7 else scale  # an exact half is much the cheapest to make
-        image = resize_to(image, max(1, round(width * scale)), max(1, round(height * scale)))
-    return cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))[1].tobytes()
-
-
-def frame_json(result: Result, *, full: bool = False) -> bytes:
-    """A frame's answers together with its picture, so that boxes are never drawn on another frame."""
-    jpeg = encode(result.image, side=None, quality=95) if full else encode(result.image)
-    fields = json.dumps({**result.to_dict(), "size": result.image.shape[1::-1]})
-    return b'%b, "jpeg": "%b"}' % (fields[:-1].encode(), base64.b64encode(jpeg))
-
-
-def annotated_jpeg(result: Result) -> bytes:
-    return encode(annotate(result))
 
 
 @dataclass(frozen=True)

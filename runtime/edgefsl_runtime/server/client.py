@@ -6,6 +6,7 @@ import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs
@@ -16,7 +17,8 @@ from edgefsl_runtime.enrollment.collecting import LIVE_SECONDS
 from edgefsl_runtime.enrollment.report import EnrollReport
 from edgefsl_runtime.errors import EdgeFSLError, InputError, SourceError
 from edgefsl_runtime.predictions import Box
-from edgefsl_runtime.server.camera import encode
+from edgefsl_runtime.server.access import MAX_UPLOAD, TOKEN
+from edgefsl_runtime.server.jpegs import encode
 from edgefsl_runtime.sources.frames import Frame
 from edgefsl_runtime.sources.photos import list_photos
 from edgefsl_runtime.sources.reader import read
@@ -24,7 +26,7 @@ from edgefsl_runtime.sources.source import Kind, Source
 
 log = logging.getLogger(__name__)
 
-_BYTES_AT_ONCE = 48 * 2**20
+_BYTES_AT_ONCE = MAX_UPLOAD * 3 // 4
 _FILES_AT_ONCE = 500
 _MOST_FRAMES = 40
 
@@ -37,7 +39,7 @@ class Remote:
     def __init__(self, url: str, token: str | None = None) -> None:
         base, *extras = re.split("[?#]", url if "://" in url else f"http://{url}")
         token = token or next((found[0] for each in extras if (found := parse_qs(each).get("token"))), None)
-        if not re.fullmatch(r"https?://[\w.\-\[\]:]+(/[\w./-]*)?", base) or not re.fullmatch("[!-~]*", token or ""):
+        if not re.fullmatch(r"https?://[\w.\-\[\]:]+(/[\w./-]*)?", base) or (token and not TOKEN.fullmatch(token)):
             raise InputError("A server's URL is like http://127.0.0.1:8000, and its token is ASCII with no blanks.")
         self._url = base.rstrip("/")
         self._http = httpx2.Client(
@@ -63,7 +65,7 @@ class Remote:
     ) -> Iterator[EnrollReport]:
         """Teach from `sources`, which are read here unless the server holds them, or with none from its `camera`."""
         teaching = {"name": name, "empty": name is None, "negative": negative, "find": find or None}
-        cameras = {each["source"]: each["camera"] for each in self._ask("GET", "status")["cameras"]}
+        cameras = self._cameras
         held = {source.name: cameras[source.name] for source in sources if source.is_live and source.name in cameras}
         for number in held.values() if sources else [camera]:
             log.info("Watching for %g seconds. Turn the object slowly.", seconds or LIVE_SECONDS)
@@ -75,6 +77,10 @@ class Remote:
         for source in sources:
             if not source.is_still and source.name not in held:
                 yield self._upload({**form, "frames": True}, _sample_frames(source, seconds))
+
+    @cached_property
+    def _cameras(self) -> dict[str, int]:
+        return {each["source"]: each["camera"] for each in self._ask("GET", "status")["cameras"]}
 
     def _upload(self, form: dict[str, Any], files: list[_File]) -> EnrollReport:
         return _report(self._ask("POST", "enroll", data=form, files=[("images", file) for file in files]))
@@ -122,13 +128,22 @@ def _photo_batches(sources: Sequence[Source]) -> Iterator[list[_File]]:
     batch: list[_File] = []
     size = 0
     for path in paths:
-        if batch and (size + path.stat().st_size > _BYTES_AT_ONCE or len(batch) == _FILES_AT_ONCE):
+        content = _read(path)
+        if batch and (size + len(content) > _BYTES_AT_ONCE or len(batch) == _FILES_AT_ONCE):
             yield batch
             batch, size = [], 0
-        batch.append((str(path).encode(errors="replace").decode(), path.read_bytes()))
-        size += len(batch[-1][1])
+        batch.append((str(path).encode(errors="replace").decode(), content))
+        size += len(content)
     if batch:
         yield batch
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_UPLOAD + 1)  # enough to be refused
+    except OSError:  # the server then names it among the photos that it skipped
+        return b""
 
 
 def _sample_frames(source: Source, seconds: float | None) -> list[_File]:

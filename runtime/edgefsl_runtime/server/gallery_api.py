@@ -1,17 +1,43 @@
 """Routes that show and edit the gallery. Names travel in bodies, never in paths."""
 
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
 
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.gallery.checkup import GalleryCheck
 from edgefsl_runtime.gallery.database import read_revision
 from edgefsl_runtime.gallery.history import describe_undo
-from edgefsl_runtime.gallery.store import EMPTY_SCENE, Member
+from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery
+from edgefsl_runtime.recognizer import Recognizer
+from edgefsl_runtime.server.members import live_members
 from edgefsl_runtime.server.shapes import Forgetting, Renaming, TheStation, Undoing
 
 router = APIRouter(prefix="/api/gallery", tags=["gallery"])
+
+
+class Checks:
+    """Every open page asks for a check after every change. One serves them all, and those that wait hold no thread."""
+
+    def __init__(self, recognizer: Recognizer) -> None:
+        self._recognizer, self._lock = recognizer, asyncio.Lock()
+        self._last: tuple[str, GalleryCheck] | None = None
+
+    async def current(self) -> GalleryCheck:
+        async with self._lock:
+            return await run_in_threadpool(self._check)
+
+    def _check(self) -> GalleryCheck:
+        with self._recognizer.gallery.database.reading() as connection:
+            revision = read_revision(connection)
+        if self._last is None or self._last[0] != revision:
+            self._last = revision, self._recognizer.check()
+        return self._last[1]
 
 
 @router.get("")
@@ -19,27 +45,22 @@ def list_objects(station: TheStation) -> dict[str, Any]:
     """Every object with the digests of its views, the views of the empty scene, and what undo would take back."""
     gallery = station.recognizer.gallery
     with gallery.database.reading() as connection:
-        objects = [
-            {
-                "name": name,
-                "shots": len(views := gallery.digests(Member(name))),
-                "views": views,
-                "negatives": gallery.digests(Member(name, negative=True)),
-            }
-            for name in sorted({member.name for member in gallery.counts()} - {EMPTY_SCENE})
-        ]
-        return {
-            "objects": objects,
-            "empty": gallery.digests(Member(EMPTY_SCENE, negative=True)),
-            "undo": gallery.last_change(),
-            "revision": read_revision(connection),
-        }
+        members, undo, revision = live_members(connection), gallery.last_change(), read_revision(connection)
+    digests: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    for name, negative, digest in members:
+        digests[name][negative].append(digest)
+    _, empty = digests.pop(EMPTY_SCENE, ([], []))
+    objects = [
+        {"name": name, "shots": len(views), "views": views, "negatives": negatives}
+        for name, (views, negatives) in digests.items()
+    ]
+    return {"objects": objects, "empty": empty, "undo": undo, "revision": revision}
 
 
 @router.get("/check")
-def check(station: TheStation) -> GalleryCheck:
+async def check(request: Request) -> GalleryCheck:
     """What `edgefsl gallery check` says."""
-    return station.recognizer.check()
+    return await request.app.state.checks.current()
 
 
 @router.get("/views/{digest}.jpg", response_class=Response)
@@ -54,7 +75,8 @@ def view_picture(station: TheStation, digest: str) -> Response:
 @router.post("/rename")
 def rename(station: TheStation, renaming: Renaming) -> dict[str, str]:
     """Give an object another name."""
-    station.recognizer.rename(renaming.old, renaming.new, merge=renaming.merge)
+    with _editing(station.recognizer) as gallery:
+        gallery.rename(renaming.old, renaming.new, merge=renaming.merge)
     return {"renamed": renaming.old, "to": renaming.new}
 
 
@@ -62,12 +84,21 @@ def rename(station: TheStation, renaming: Renaming) -> dict[str, str]:
 def forget(station: TheStation, forgetting: Forgetting) -> dict[str, Any]:
     """Remove an object, one of its views, or the empty scene."""
     name = forgetting.checked_name()
-    station.recognizer.gallery.forget(name or EMPTY_SCENE, view=forgetting.view, purge=forgetting.purge)
+    with _editing(station.recognizer) as gallery:
+        gallery.forget(name or EMPTY_SCENE, view=forgetting.view, purge=forgetting.purge)
     return {"forgot": name, "view": forgetting.view, "purged": forgetting.purge}
 
 
 @router.post("/undo")
 def undo(station: TheStation, undoing: Undoing | None = None) -> dict[str, str | None]:
     """Take the last change back."""
-    undone = station.recognizer.gallery.undo(revision=undoing.revision if undoing else None)
+    with _editing(station.recognizer) as gallery:
+        undone = gallery.undo(revision=undoing.revision if undoing else None)
     return {"undid": undone, "message": describe_undo(undone)}
+
+
+@contextmanager
+def _editing(recognizer: Recognizer) -> Iterator[Gallery]:
+    """An edit is answered once every later request will show it. The cameras go on meanwhile, with the old head."""
+    yield recognizer.gallery
+    recognizer.teacher.follower.refresh()

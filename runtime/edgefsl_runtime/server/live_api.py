@@ -1,6 +1,7 @@
 """Routes for what is happening now: the cameras, their pictures, and the events."""
 
 import asyncio
+import io
 import json
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
@@ -9,9 +10,10 @@ from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from edgefsl_runtime.live.regions import Regions
-from edgefsl_runtime.server.camera import annotated_jpeg, frame_json
+from edgefsl_runtime.server.jpegs import annotated_jpeg, frame_json, tile_jpeg
 from edgefsl_runtime.server.shapes import TheCamera, TheStation
-from edgefsl_runtime.server.uploads import decode_frame
+from edgefsl_runtime.server.uploads import turns_of
+from edgefsl_runtime.sources.photos import read_photo
 
 router = APIRouter(prefix="/api")
 
@@ -53,9 +55,11 @@ async def frame(
 
 
 @router.get("/cameras/{camera}/snapshot.jpg", tags=["cameras"], response_class=Response)
-async def snapshot(camera: TheCamera) -> Response:
+async def snapshot(
+    camera: TheCamera, small: Annotated[bool, Query(description="A thumbnail, with no labels.")] = False
+) -> Response:
     """The newest frame with its labels drawn in."""
-    if (view := await camera.view(annotated_jpeg, None)) is None:
+    if (view := await camera.view(tile_jpeg if small else annotated_jpeg, None)) is None:
         raise HTTPException(503, f"{camera.name} is offline.")
     return Response(view[1], media_type="image/jpeg")
 
@@ -91,7 +95,9 @@ async def send_frame(
     """Give a server that has no source its next frame. This returns when the frame has been recognised."""
     if station.browser is None:
         raise HTTPException(409, "This server has cameras of its own. To name a photo, use /api/predict.")
-    image = await asyncio.to_thread(decode_frame, await request.body())
+    content, min_side = io.BytesIO(await request.body()), None if station.regions.boxes else 1080
+    async with turns_of(request).asking:
+        image = await asyncio.to_thread(read_photo, content, min_side=min_side)
     Regions(station.regions.boxes).crop(image, image.shape[1::-1])  # in the frame loop, this error would be fatal
     before = camera.latest
     station.browser.send(image, sender)

@@ -1,11 +1,13 @@
 """What Prometheus is told. Cameras go by number and objects not at all, so no user's text becomes a label."""
 
 from collections.abc import Iterator
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from edgefsl_runtime.live.events import EventKind
 from edgefsl_runtime.server.station import Station
 
 
@@ -36,7 +38,7 @@ class _StationCollector(Collector):
             yield family
         events = CounterMetricFamily("edgefsl_events", "Events sent.", labels=["camera", "event"])
         for camera in station.cameras:
-            for event in ("appeared", "left", "offline", "online"):
+            for event in get_args(EventKind):
                 events.add_metric([str(camera.index), event], station.event_counts[camera.index, event])
         yield events
         objects = recognizer.gallery.objects()

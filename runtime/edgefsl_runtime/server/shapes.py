@@ -6,6 +6,7 @@ from typing import Annotated, TypeVar
 from fastapi import Depends, HTTPException, Request
 from pydantic import BaseModel, ConfigDict, Field
 
+from edgefsl_runtime.enrollment.collecting import LIVE_SECONDS
 from edgefsl_runtime.gallery.names import clean_name
 from edgefsl_runtime.predictions import Prediction
 from edgefsl_runtime.server.camera import Camera
@@ -65,7 +66,7 @@ class CameraTeaching(Teaching):
 
 
 class TimedTeaching(CameraTeaching):
-    seconds: float = Field(default=3.0, gt=0, le=LONGEST, description="How long to watch.")
+    seconds: float = Field(default=LIVE_SECONDS, gt=0, le=LONGEST, description="How long to watch.")
 
 
 class Forgetting(Subject):

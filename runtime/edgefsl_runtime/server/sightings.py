@@ -106,7 +106,7 @@ class Sightings:
 
     def _still_unknown(self, sightings: list[Sighting]) -> list[Sighting]:
         sightings = [each for each in sightings if not self._is_ruled_out(each.embedding)]
-        answers = self._recognizer.predict_batch([each.picture for each in sightings])
+        answers = self._recognizer.predict_batch([each.picture for each in sightings]) if sightings else []
         return [
             replace(each, nearest=tuple(candidate.label for candidate in answer.candidates))
             for each, answer in zip(sightings, answers, strict=True)

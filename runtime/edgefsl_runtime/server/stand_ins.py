@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Busy(InputError):
 
 def as_camera(source: Source) -> Source:
     """`source` if it is live, and otherwise its pictures at their own speed, over and over."""
+    source = replace(source, name=source.name.encode(errors="replace").decode())  # a file's name need not be Unicode
     return source if source.is_live else Source(Kind.MEMORY, "", source.name, _Replay(source), live=True)
 
 

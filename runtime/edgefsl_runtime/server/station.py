@@ -52,6 +52,8 @@ class Station:
         self.lessons, self.sightings = Lessons(), Sightings(recognizer)
         self.listeners: list[Callable[[Event], None]] = []
         """Called on the loop's thread, so they must not wait for anything."""
+        self.watchers: list[Callable[[Camera], None]] = []
+        """Likewise, when a camera's frames start or stop, or its objects change."""
         self.links: dict[str, Callable[[], dict[str, Any]]] = {}
         """What else is attached, such as a broker, and how to ask for its state."""
         self.event_counts: Counter[tuple[int, str]] = Counter()
@@ -86,6 +88,10 @@ class Station:
     def is_healthy(self) -> bool:
         return self._thread.is_alive() and time.monotonic() - self._heartbeat < _STUCK_AFTER
 
+    def finds(self, boxes: object, asked: bool | None) -> bool:
+        """Whether to locate objects for a request. Unless it says, that is as for the cameras, but not in its boxes."""
+        return self.regions.find and boxes is None if asked is None else asked
+
     def events_after(self, number: int) -> list[tuple[int, Event]]:
         """The kept events that came after the one of that number, each with its own."""
         return [each for each in self._events.copy() if each[0] > number]
@@ -101,9 +107,7 @@ class Station:
                 for item in self._items:
                     self._heartbeat = time.monotonic()
                     if isinstance(item, Result):
-                        self.cameras[item.lane].see(item)
-                        self.lessons.see(item)
-                        self.sightings.see(item)
+                        self._see(item)
                     elif item is not None:
                         log.warning("%s", item.message)
                     self._announce(self._steadier.see(item))
@@ -115,8 +119,22 @@ class Station:
             self._announce(self._steadier.finish())
             for camera in self.cameras:
                 camera.latest = None
+                self._tell_watchers(camera)
             self.ended.set()
             self._new_event.ring()
+
+    def _see(self, result: Result) -> None:
+        camera = self.cameras[result.lane]
+        is_first = camera.latest is None
+        camera.see(result)
+        self.lessons.see(result)
+        self.sightings.see(result)
+        if is_first:
+            self._tell_watchers(camera)
+
+    def _tell_watchers(self, camera: Camera) -> None:
+        for watcher in self.watchers:
+            watcher(camera)
 
     def _announce(self, events: list[Event]) -> None:
         for event in events:
@@ -126,4 +144,5 @@ class Station:
             self.last_event += 1
             for listener in self.listeners:
                 listener(event)
+            self._tell_watchers(self.cameras[event.lane])
             self._new_event.ring()

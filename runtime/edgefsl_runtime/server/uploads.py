@@ -1,29 +1,49 @@
 """Uploaded photos, which take the same way through the recogniser as files on disk."""
 
-import io
+import asyncio
 import json
 import shutil
 import tempfile
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from fastapi import UploadFile
+from fastapi import Request, UploadFile
 
 from edgefsl_runtime.errors import InputError, SourceError
-from edgefsl_runtime.sources.photos import read_photo
+from edgefsl_runtime.parallel import core_count
 
 MOST_BOXES = 256
-_DECODING = threading.BoundedSemaphore(2)  # a photo at the size limit takes about a gigabyte to decode
+
+
+class Turns:
+    """How many uploads are worked on at once: a photo at the size limit takes about a gigabyte to decode.
+
+    Those that wait hold no thread, and teaching, which can take minutes, never holds up a question.
+    """
+
+    def __init__(self) -> None:
+        self.asking, self.teaching = asyncio.Semaphore(max(2, core_count() // 2)), asyncio.Semaphore(2)
+
+
+def turns_of(request: Request) -> Turns:
+    return request.app.state.turns
+
+
+async def turn_to_ask(request: Request) -> AsyncIterator[None]:
+    async with turns_of(request).asking:
+        yield
+
+
+async def turn_to_teach(request: Request) -> AsyncIterator[None]:
+    async with turns_of(request).teaching:
+        yield
 
 
 @dataclass(frozen=True)
 class Uploads:
-    folder: str
     names: dict[str, str]
     """For each file's place on disk, what its sender calls it."""
 
@@ -40,8 +60,8 @@ class Uploads:
 @contextmanager
 def saved(files: Sequence[UploadFile]) -> Iterator[Uploads]:
     """The files under names of our own, which make each count as a photo. FFmpeg would follow a playlist's paths."""
-    with _DECODING, tempfile.TemporaryDirectory(prefix="edgefsl-") as folder:
-        uploads = Uploads(folder, {})
+    with tempfile.TemporaryDirectory(prefix="edgefsl-") as folder:
+        uploads = Uploads({})
         for number, file in enumerate(files):
             path = Path(folder, f"{number:04}.jpg")
             with path.open("wb") as copy:
@@ -53,18 +73,12 @@ def saved(files: Sequence[UploadFile]) -> Iterator[Uploads]:
             raise type(error)(uploads.in_senders_words(str(error))) from None
 
 
-def decode_frame(content: bytes) -> np.ndarray:
-    """One frame of a browser's camera, as uint8 BGR."""
-    with _DECODING:
-        return read_photo(io.BytesIO(content), min_side=1080)
-
-
 def parse_boxes(text: str | None) -> Any:
     """A form's `x1,y1,x2,y2`, or a JSON list of such boxes."""
     if not text:
         return None
     try:
-        boxes = json.loads(text if text.lstrip().startswith("[") else f"[{text}]")
+        boxes = json.loads(text if text.lstrip().startswith("[") else f"[{text}]", parse_int=float)
     except (ValueError, RecursionError):
         raise InputError("Give boxes as x1,y1,x2,y2 or as JSON: [[x1, y1, x2, y2], ...].") from None
     return within_limit(boxes)

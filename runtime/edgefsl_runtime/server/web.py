@@ -4,7 +4,6 @@ import errno
 import ipaddress
 import logging
 import os
-import re
 import secrets
 import socket
 import ssl
@@ -18,11 +17,9 @@ import uvicorn
 
 from edgefsl_runtime.atomic import replacing
 from edgefsl_runtime.errors import EdgeFSLError, InputError
-from edgefsl_runtime.server.access import Access, is_loopback
+from edgefsl_runtime.server.access import TOKEN, Access, is_loopback
 from edgefsl_runtime.server.app import create_app
 from edgefsl_runtime.server.station import Station
-
-_TOKEN = re.compile(r"[!-~]+")  # what an HTTP header can carry
 
 
 def is_exposed(host: str, names: Sequence[str]) -> bool:
@@ -36,7 +33,7 @@ def kept_token(path: Path) -> str:
         with replacing(path, keep_existing=True) as new:
             new.touch(0o600)
             new.write_text(f"{secrets.token_urlsafe(18)}\n")
-    if not _TOKEN.fullmatch(token := path.read_text(errors="replace").strip()):
+    if not TOKEN.fullmatch(token := path.read_text(errors="replace").strip()):
         raise InputError(f"{path} holds no token. Delete it, and a new one is made.")
     return token
 
@@ -54,7 +51,7 @@ class WebServer:
         certificate: Path | None = None,
         key: Path | None = None,
     ) -> None:
-        if token is not None and not _TOKEN.fullmatch(token):
+        if token is not None and not TOKEN.fullmatch(token):
             raise InputError("A token is made of ASCII letters, digits and signs, with no blanks.")
         if token is None and is_exposed(host, names):
             raise InputError("A server that other machines can reach needs a token.")

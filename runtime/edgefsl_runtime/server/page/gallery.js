@@ -4,13 +4,17 @@ import { ask, viewUrl } from "./api.js";
 import { $, closeSheet, h, nameForm, openSheet, plural, reporting, showList, toast } from "./ui.js";
 
 const MOST_SHOWN = 120; // the rest are a search away
+const MOST_CHECKED = 1000; // objects; a check compares them pair by pair, so more are checked only on request
 const CHECK_DELAY = 1000; // milliseconds; just after teaching, the processor is better spent on the new label
 
 let gallery = { objects: [], empty: [], undo: null, revision: null };
 let warnings = [];
 let checkTimer;
+let loads = 0;
+let shownLoad = 0;
 
 const thumbnail = (digest) => h("img", { src: viewUrl(digest), alt: "", loading: "lazy", draggable: false });
+const plain = (typed) => typed.trim().normalize().toLowerCase();
 const titleOf = (name) => name ?? "Empty scene";
 const subjectOf = (name) => (name === null ? { empty: true } : { name });
 const entries = () => [...gallery.objects, ...(gallery.empty.length ? [{ name: null, views: gallery.empty }] : [])];
@@ -18,10 +22,16 @@ const entries = () => [...gallery.objects, ...(gallery.empty.length ? [{ name: n
 /** Load the gallery, unless it is known to be at `revision` still. */
 export async function refreshGallery(revision) {
   if (revision === null || revision === gallery.revision) return;
-  gallery = await ask("gallery");
+  const turn = ++loads;
+  const loaded = await ask("gallery");
+  if (turn < shownLoad) return; // overtaken by a later one
+  [gallery, shownLoad] = [loaded, turn];
   render();
   clearTimeout(checkTimer);
-  checkTimer = setTimeout(() => check().catch(() => {}), CHECK_DELAY);
+  const isLarge = gallery.objects.length > MOST_CHECKED;
+  $("check-now").hidden = !isLarge;
+  if (isLarge) showWarnings([]);
+  else checkTimer = setTimeout(() => check().catch(() => {}), CHECK_DELAY);
 }
 
 /** What takes the last `steps` changes back, unless someone else has changed the gallery by then. */
@@ -36,10 +46,9 @@ export function undoer(steps = 1) {
 }
 
 function render() {
-  const query = $("search").value.trim().toLowerCase();
+  const query = plain($("search").value);
   const matching = entries().filter(({ name }) => titleOf(name).toLowerCase().includes(query));
   showList($("objects"), matching.slice(0, MOST_SHOWN), (each) => each, card);
-  showList($("names"), gallery.objects, (each) => each.name, ({ name }) => h("option", { value: name }));
   const count = gallery.objects.length;
   $("count").textContent = matching.length > MOST_SHOWN ? `${MOST_SHOWN} of ${count}` : count || "";
   $("search").hidden = count < 12 && !query;
@@ -58,8 +67,18 @@ function card({ name, views }) {
   );
 }
 
-async function check() {
-  ({ warnings } = await ask("gallery/check"));
+/** Offer the names that fit what has been typed. A browser is slow with a list of thousands. */
+function suggest({ target }) {
+  if (target.list !== $("names")) return;
+  const typed = plain(target.value);
+  const fitting = gallery.objects.filter(({ name }) => name.toLowerCase().includes(typed)).slice(0, MOST_SHOWN);
+  showList($("names"), fitting, (each) => each.name, ({ name }) => h("option", { value: name }));
+}
+
+const check = async () => showWarnings((await ask("gallery/check")).warnings);
+
+function showWarnings(found) {
+  warnings = found;
   $("check").hidden = !warnings.length;
   $("check-summary").textContent = `${plural(warnings.length, "thing")} to improve`;
   const row = ({ message, names: [name], view }) =>
@@ -118,3 +137,11 @@ function openObject(name) {
 }
 
 $("search").oninput = render;
+$("check-now").onclick = reporting(async () => {
+  $("check-now").disabled = true;
+  await check().finally(() => ($("check-now").disabled = false));
+  if (warnings.length) $("check").scrollIntoView({ block: "nearest" });
+  else toast("Nothing to mend.");
+});
+addEventListener("focusin", suggest);
+addEventListener("input", suggest);

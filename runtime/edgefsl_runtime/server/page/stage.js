@@ -4,6 +4,7 @@ import { ask, sleep } from "./api.js";
 import { $, colourOf, h, showList } from "./ui.js";
 
 const LEAST_DRAG = 12; // pixels on the screen; less is a tap
+const TILE_PERIOD = 250; // milliseconds
 
 export const stage = Object.assign(new EventTarget(), {
   camera: 0,
@@ -16,6 +17,7 @@ export const stage = Object.assign(new EventTarget(), {
   finds: false,
 });
 
+let cameras = [];
 let held = false;
 const announce = (type) => stage.dispatchEvent(new Event(type));
 
@@ -29,26 +31,45 @@ async function fetchFrame(camera, query) {
   return { ...frame, picture, bitmap: await createImageBitmap(picture) };
 }
 
+const nextPaint = () => new Promise(requestAnimationFrame); // which never comes while the tab is hidden
+
 /** Each frame is asked for when the last is on the screen, so a slow link shows fewer frames and never old ones. */
-async function follow(camera, tile) {
-  let query = {};
+async function follow() {
   for (;;) {
-    const isShown = () => camera === stage.camera && !held;
-    if (!isShown()) await sleep(200);
-    await new Promise(requestAnimationFrame); // which never comes while the tab is hidden
-    const frame = await fetchFrame(camera, query).catch(() => sleep(500));
-    if (!frame) continue;
-    query = { after: frame.frame };
-    if (tile) paint(tile.firstChild, frame.bitmap, 300);
-    if (isShown()) show(frame);
-    else frame.bitmap.close();
+    await nextPaint();
+    const { camera, frame: last } = stage;
+    const isWanted = () => camera === stage.camera && cameras[camera]?.online && !held;
+    const query = last ? { after: last.frame } : {};
+    const frame = await (isWanted() ? fetchFrame(camera, query).catch(() => sleep(500)) : sleep(50));
+    if (frame && isWanted()) show(frame);
+    else frame?.bitmap.close();
   }
 }
 
-function paint(canvas, bitmap, width = bitmap.width) {
-  const height = Math.round((width * bitmap.height) / bitmap.width);
+/** Only the tiles in sight, and one at a time: a browser has six connections, and the large picture needs one. */
+async function followTiles() {
+  const isInSight = (tile) => {
+    const [own, strip] = [tile, $("tiles")].map((each) => each.getBoundingClientRect());
+    return own.right > strip.left && own.left < strip.right;
+  };
+  for (;;) {
+    await sleep(TILE_PERIOD);
+    await nextPaint();
+    for (const [index, tile] of [...$("tiles").children].entries()) {
+      if (!cameras[index]?.online || !isInSight(tile)) continue;
+      const bitmap = await fetch(`api/cameras/${index}/snapshot.jpg?small=true`)
+        .then(async (response) => createImageBitmap(await response.blob()))
+        .catch(() => null);
+      if (bitmap) paint(tile.firstChild, bitmap);
+      bitmap?.close();
+    }
+  }
+}
+
+function paint(canvas, bitmap) {
+  const { width, height } = bitmap;
   if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
-  canvas.getContext("2d").drawImage(bitmap, 0, 0, width, height);
+  canvas.getContext("2d").drawImage(bitmap, 0, 0);
 }
 
 function show(frame) {
@@ -134,10 +155,11 @@ function startDrag(down) {
 
 /** Follow the server's `status`, or with null its absence. */
 export function updateStage(status) {
-  const cameras = status?.cameras ?? [];
+  cameras = status?.cameras ?? [];
   stage.finds = Boolean(status?.find);
-  cameras.forEach(({ online, present, source }, index) => {
-    const tile = $("tiles").children[index] ?? addCamera(index, cameras.length > 1);
+  if (status && stage.camera >= cameras.length) stage.camera = 0; // the server has come back with fewer
+  showList($("tiles"), cameras, (each) => each.camera, tileOf).forEach((tile, index) => {
+    const { online, present, source } = cameras[index];
     tile.classList.toggle("offline", !online);
     tile.setAttribute("aria-pressed", index === stage.camera);
     tile.title = source;
@@ -154,17 +176,17 @@ export function updateStage(status) {
   if (!$("curtain").hidden && stage.frame) show(null);
 }
 
-function addCamera(index, isOneOfMany) {
+function tileOf({ camera }) {
   const onclick = () => {
-    stage.camera = index;
+    stage.camera = camera;
     resume();
     show(null);
     announce("camera");
   };
-  const tile = $("tiles").appendChild(h("button.tile", { onclick }, h("canvas"), h("span.clipped")));
-  follow(index, isOneOfMany && tile);
-  return tile;
+  return h("button.tile", { onclick }, h("canvas"), h("span.clipped"));
 }
 
 $("picture").onpointerdown = startDrag;
 $("resume").onclick = resume;
+follow();
+followTiles();

@@ -1,30 +1,35 @@
 """Trading ledgers and pictures with the other devices.
 
-Under PREFIX/galleries/NAME, each device retains its whole ledger at ledgers/DEVICE, and each picture is retained at
-pictures/DIGEST. So a device that was away reads a few ledgers, and fetches only the pictures that it lacks.
+Under PREFIX/galleries/NAME, each device retains its ledger at ledgers/DEVICE, ledgers/DEVICE.1 and so on, and each
+picture is retained at pictures/DIGEST. So a device that was away reads the ledgers, and fetches only what it lacks.
 """
 
+import itertools
 import logging
+import re
 import threading
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from edgefsl_runtime.enrollment.views import View, embed_shots
 from edgefsl_runtime.errors import EdgeFSLError, InputError, SourceError
 from edgefsl_runtime.recognizer import Recognizer
-from edgefsl_runtime.server.broker import Broker, topic_word
+from edgefsl_runtime.server.broker import GOODBYE, Broker
+from edgefsl_runtime.server.broker_address import topic_word
 from edgefsl_runtime.server.sharing.ledger import Ledger, digests_in, merge, newer, read_ledger, stored_digests
 from edgefsl_runtime.server.sharing.messages import parse_ledger, parse_picture, write_ledger
+from edgefsl_runtime.server.sharing.pages import revise
 
 log = logging.getLogger(__name__)
 
 PATIENCE = 2.0
-"""Seconds after which a picture that the broker has not sent is asked of the other devices."""
+"""Seconds of silence after which pictures that the broker has not sent are asked of the other devices."""
 _TICK = 0.25
 _ASKED_AT_ONCE = 64  # a broker drops what overflows its queue for one client
 _MOST_STAGED = 256
+_MOST_WANTED = 4096
+_MOST_HELLOS = 5
 
 
 class Exchange:
@@ -34,6 +39,7 @@ class Exchange:
         self._recognizer, self._gallery, self._broker, self._name = recognizer, recognizer.gallery, broker, name
         self._root = f"{broker.address.prefix}/galleries/{topic_word(name)}"
         self._lock, self._wake, self._stop = threading.Lock(), threading.Event(), threading.Event()
+        self._deadline = float("inf")
         self._inbox: dict[str, bytes] = {}  # only the newest message of a topic matters
         self._reconnected = False
         self._own: Ledger = {}
@@ -52,28 +58,31 @@ class Exchange:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._deadline = time.monotonic() + GOODBYE  # what is not sent by then goes out at the next start
         self._stop.set()
         self._wake.set()
         self._thread.join()
 
     def to_dict(self) -> dict[str, Any]:
-        in_step = self._broker.is_connected and self._sent is not None and not self._behind
+        in_step = self._broker.is_connected and self._given and not self._behind
         return {"name": self._name, "in_step": in_step, "behind": self._behind, "problem": self._problem}
 
     def _forget_broker(self) -> None:
         self._caught_up = False
-        self._sent: bytes | None = None
+        self._hellos = 0
+        self._given = False
+        self._pages: dict[int, Ledger] = {}  # ours, as the broker holds them
         self._on_broker: set[str] = set()
-        self._asked: dict[str, float] = {}
+        self._asked: set[str] = set()
         self._wanted: set[str] = set()
+        self._wanted_sent: list[str] | None = None
+        self._wanted_by_others: set[str] = set()
+        self._silent_since = -PATIENCE
 
     def _connected(self) -> None:
         with self._lock:
             self._inbox, self._reconnected = {}, True
-        # A broker does not say when it has sent all that it retains, but our own message comes back after that.
-        self._broker.subscribe(f"{self._root}/ledgers/+")
-        self._broker.subscribe(f"{self._root}/hello/{self._broker.device}")
-        self._broker.send(f"{self._root}/hello/{self._broker.device}", "hello")
+        self._wake.set()
 
     def _receive(self, topic: str, payload: bytes) -> None:
         if payload:
@@ -103,17 +112,37 @@ class Exchange:
             if self._reconnected:
                 self._reconnected = False
                 self._forget_broker()
+        is_silent = time.monotonic() - self._silent_since >= PATIENCE
         for topic, payload in inbox.items():
             try:
                 self._read(topic, payload)
             except (InputError, SourceError) as error:
                 log.warning("Ignored the message at %r: %s.", topic[:200], str(error).rstrip("."))
-        changed = self._gallery.database.revision() not in (None, self._revision)
-        changed |= self._overdue() != self._wanted
-        if self._caught_up and self._broker.is_connected and (inbox or changed or self._sent is None):
+        if not self._broker.is_connected:
+            return
+        if not self._caught_up:
+            if is_silent and not inbox:
+                self._greet()
+            return
+        overdue = self._asked - self._wanted if is_silent and self._asked.isdisjoint(self._staged) else set()
+        self._wanted |= overdue
+        changed = self._revision is None or self._gallery.database.revision() not in (None, self._revision)
+        if changed:
             self._look()
+        if inbox or changed or overdue or not self._given:
             self._take()
-            self._give()
+            self._given = self._give()
+
+    def _greet(self) -> None:
+        """A broker does not say when it has sent all that it retains, but our own message comes back after that."""
+        hello = f"{self._root}/hello/{self._broker.device}"
+        if not self._hellos:
+            self._broker.subscribe(f"{self._root}/ledgers/+")
+            self._broker.subscribe(hello)
+        self._broker.send(hello, "hello")  # again and again, as a queue that is full of events drops it
+        self._hellos, self._silent_since = self._hellos + 1, time.monotonic()
+        if self._hellos > _MOST_HELLOS:
+            raise EdgeFSLError(f"The broker passes on nothing under {self._root}/. Let this account read and write it.")
 
     def _read(self, topic: str, payload: bytes) -> None:
         kind, _, subject = topic.removeprefix(f"{self._root}/").partition("/")
@@ -123,11 +152,14 @@ class Exchange:
             ledger, wanted = parse_ledger(payload)
             self._heard |= newer(ledger, self._heard)
             self._on_broker |= digests_in({key: each for key, each in ledger.items() if each == self._heard[key]})
-            self._on_broker -= set(wanted)
+            self._wanted_by_others.update(wanted)
+            if own := re.fullmatch(rf"{self._broker.device}(?:\.([1-9][0-9]{{0,5}}))?", subject):
+                self._pages[int(own[1] or 0)] = ledger
         elif kind == "pictures" and subject in self._asked and not self._stop.is_set():
             shot = parse_picture(payload, subject, self._recognizer.model.manifest.size)
             self._staged[subject] = next(embed_shots([shot], self._recognizer.backend))
             self._on_broker.add(subject)
+            self._silent_since = time.monotonic()
 
     def _look(self) -> None:
         self._revision = self._gallery.database.revision()
@@ -136,46 +168,55 @@ class Exchange:
 
     def _take(self) -> None:
         news = newer(self._heard, self._own)
-        lacking = digests_in(news) - stored_digests(self._gallery) - self._staged.keys() if news else set()
-        self._ask_for(lacking)
-        self._wanted = self._overdue()
+        lacking = digests_in(news) - self._staged.keys()
+        lacking -= stored_digests(self._gallery) if lacking else set()
+        self._ask_for(lacking, news)
         # Waiting for pictures that are on their way keeps an enrolment in one piece, for the frames and for undo.
-        ready = {key: each for key, each in news.items() if not each.pairing or each.pairing.digest not in lacking}
-        if ready and (lacking <= self._wanted or len(self._staged) >= _MOST_STAGED):
-            merge(self._gallery, self._recognizer.teacher.identity, ready, self._staged)
-            self._staged = {}
-            self._look()
-        self._behind = len(newer(self._heard, self._own))
+        if lacking <= self._wanted or len(self._staged) >= _MOST_STAGED:
+            ready = {key: each for key, each in news.items() if not each.pairing or each.pairing.digest not in lacking}
+            if ready:
+                merge(self._gallery, self._recognizer.teacher.identity, ready, self._staged)
+                self._staged = {}
+                self._look()
+                news = newer(news, self._own)
+        self._behind = len(news)
 
-    def _ask_for(self, lacking: set[str]) -> None:
-        for digest in self._asked.keys() - lacking:
+    def _ask_for(self, lacking: set[str], news: Ledger) -> None:
+        for digest in self._asked - lacking:
             self._broker.unsubscribe(f"{self._root}/pictures/{digest}")
-            del self._asked[digest]
-        room = _ASKED_AT_ONCE - len(self._asked) + len(self._overdue())
-        for digest in sorted(lacking - self._asked.keys())[:room]:
-            self._asked[digest] = time.monotonic()
+        self._asked &= lacking
+        self._wanted &= lacking
+        # By name, so that a large gallery arrives object by object.
+        pairings = sorted(entry.pairing for entry in news.values() if entry.pairing)
+        unasked = (each.digest for each in pairings if each.digest in lacking and each.digest not in self._asked)
+        for digest in itertools.islice(unasked, _ASKED_AT_ONCE - len(self._asked - self._wanted)):
+            self._asked.add(digest)
             self._broker.subscribe(f"{self._root}/pictures/{digest}")
+            self._silent_since = time.monotonic()
 
-    def _overdue(self) -> set[str]:
-        return {digest for digest, asked in self._asked.items() if time.monotonic() - asked >= PATIENCE}
-
-    def _give(self) -> None:
-        """Pictures go first, so that a ledger never names one that the broker lacks."""
-        message = write_ledger(self._own, self._wanted)
-        if not self._send_pictures(digests_in(self._own) - self._on_broker):
-            self._sent = None
-        elif message != self._sent:
-            self._sent = (
-                message if self._broker.deliver(f"{self._root}/ledgers/{self._broker.device}", message) else None
-            )
-        for digest in self._on_broker - digests_in(self._heard):
-            if self._sent is not None and self._broker.deliver(f"{self._root}/pictures/{digest}", b""):
-                self._on_broker.discard(digest)
-
-    def _send_pictures(self, digests: Iterable[str]) -> bool:
-        for digest in digests:
+    def _give(self) -> bool:
+        """Whether the broker has it all. Pictures go first, so that a ledger never names one that the broker lacks."""
+        self._on_broker -= self._wanted_by_others
+        self._wanted_by_others = set()
+        for digest in digests_in(self._own) - self._on_broker:
             with suppress(InputError):  # it was erased just now
-                if not self._broker.deliver(f"{self._root}/pictures/{digest}", self._gallery.picture(digest)):
+                if not self._deliver(f"pictures/{digest}", self._gallery.picture(digest)):
                     return False
                 self._on_broker.add(digest)
+        ledger = f"ledgers/{self._broker.device}"
+        for number, page in revise(self._pages, self._own).items():
+            if not self._deliver(f"{ledger}.{number}" if number else ledger, write_ledger(page)):
+                return False
+            self._pages[number] = page
+        if (wanted := sorted(self._wanted)[:_MOST_WANTED]) != self._wanted_sent:
+            if not self._deliver(f"{ledger}.wanted", write_ledger({}, wanted) if wanted else b""):
+                return False
+            self._wanted_sent = wanted
+        for digest in self._on_broker - digests_in(self._heard):
+            if not self._deliver(f"pictures/{digest}", b""):
+                return False
+            self._on_broker.discard(digest)
         return True
+
+    def _deliver(self, topic: str, payload: bytes) -> bool:
+        return self._broker.deliver(f"{self._root}/{topic}", payload, give_up=lambda: time.monotonic() > self._deadline)

@@ -8,28 +8,28 @@ Enrolling, forgetting, renaming and undoing all come down to that, whichever pro
 import json
 import sqlite3
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from edgefsl_runtime.enrollment.views import View, digest_of
 from edgefsl_runtime.gallery.database import pack
 from edgefsl_runtime.gallery.history import Change
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.store import Gallery
+from edgefsl_runtime.server.members import live_members
 
 
-@dataclass(frozen=True)
-class Pairing:
+class Pairing(NamedTuple):
     name: str
     negative: bool
     digest: str
 
     @property
     def key(self) -> str:
-        return digest_of(json.dumps([self.name, self.negative, self.digest]).encode())
+        # The JSON of the three fields, which is quicker spelt out. Galleries store it, so it can never change.
+        return digest_of(f'[{json.dumps(self.name)}, {"true" if self.negative else "false"}, "{self.digest}"]'.encode())
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     version: int
     pairing: Pairing | None = None
     """None once it has been broken. Nothing then tells what it was."""
@@ -85,8 +85,7 @@ def merge(gallery: Gallery, model: ModelIdentity, entries: Ledger, views: Mappin
 
 
 def _settle(connection: sqlite3.Connection) -> Ledger:
-    rows = connection.execute("SELECT name, negative, digest FROM members WHERE removed IS NULL")
-    live = {pairing.key: pairing for pairing in (Pairing(name, bool(sign), digest) for name, sign, digest in rows)}
+    live = {pairing.key: pairing for pairing in map(Pairing._make, live_members(connection))}
     versions = dict.fromkeys(live, 0) | dict(connection.execute("SELECT key, version FROM versions"))
     ledger = {key: Entry(old + (old % 2 != (key in live)), live.get(key)) for key, old in versions.items()}
     _write(connection, {key: entry for key, entry in ledger.items() if entry.version != versions[key]})

@@ -29,7 +29,7 @@ class _Message(BaseModel):
     """Pictures that the sender needs and the broker lacks."""
 
 
-def write_ledger(ledger: Ledger, wanted: Iterable[str]) -> bytes:
+def write_ledger(ledger: Ledger, wanted: Iterable[str] = ()) -> bytes:
     entries = sorted(ledger.items())
     present = [(it.name, it.negative, it.digest, entry.version) for _, entry in entries if (it := entry.pairing)]
     gone = {key: entry.version for key, entry in entries if not entry.pairing}
@@ -43,9 +43,10 @@ def parse_ledger(payload: bytes) -> tuple[Ledger, list[str]]:
     except ValueError:
         raise InputError("it is not a ledger of format 1") from None
     ledger = {key: Entry(version) for key, version in message.gone.items()}
+    names = {name for name, negative, _, _ in message.present if not (name == EMPTY_SCENE and negative)}
+    if any(clean_name(name) != name for name in names):
+        raise InputError("a name in it is not in its plain form")
     for name, negative, digest, version in message.present:
-        if not (name == EMPTY_SCENE and negative) and clean_name(name) != name:
-            raise InputError("a name in it is not in its plain form")
         pairing = Pairing(name, negative, digest)
         ledger[pairing.key] = Entry(version, pairing)
     if any(entry.version % 2 != bool(entry.pairing) for entry in ledger.values()):

@@ -1,0 +1,38 @@
+"""The pictures that viewers get."""
+
+import base64
+import json
+
+import cv2
+import numpy as np
+
+from edgefsl_runtime.live.overlay import annotate
+from edgefsl_runtime.model.preprocess import resize_to
+from edgefsl_runtime.predictions import Result
+
+VIEW_SIDE = 960
+TILE_SIDE = 320
+
+
+def encode(image: np.ndarray, *, side: int | None = VIEW_SIDE, quality: int = 80) -> bytes:
+    """A JPEG of a uint8 BGR image, at most `side` pixels long."""
+    height, width = image.shape[:2]
+    if side is not None and (scale := side / max(height, width)) < 1:
+        scale = min(scale, 0.5) if scale < 0.7 else scale  # an exact half is much the cheapest to make
+        image = resize_to(image, max(1, round(width * scale)), max(1, round(height * scale)))
+    return cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))[1].tobytes()
+
+
+def frame_json(result: Result, *, full: bool = False) -> bytes:
+    """A frame's answers together with its picture, so that boxes are never drawn on another frame."""
+    jpeg = encode(result.image, side=None, quality=95) if full else encode(result.image)
+    fields = json.dumps({**result.to_dict(), "size": result.image.shape[1::-1]})
+    return b'%b, "jpeg": "%b"}' % (fields[:-1].encode(), base64.b64encode(jpeg))
+
+
+def tile_jpeg(result: Result) -> bytes:
+    return encode(result.image, side=TILE_SIDE)
+
+
+def annotated_jpeg(result: Result) -> bytes:
+    return encode(annotate(result))
