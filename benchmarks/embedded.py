@@ -17,7 +17,8 @@ from edgefsl_runtime.enrollment.rule import Rule
 from edgefsl_runtime.enrollment.taught import Taught
 from edgefsl_runtime.enrollment.views import Shot, digest_of, embed_shots
 from edgefsl_runtime.model import preprocess
-from edgefsl_runtime.model.folder import Model, cache_folder
+from edgefsl_runtime.model.cache import cache_folder
+from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.sources.photos import list_photos, read_photo
 
 

@@ -2,23 +2,31 @@
 
 import importlib
 import importlib.util
+import io
 import platform
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib import metadata
 from typing import TYPE_CHECKING, Literal
 
+from edgefsl_runtime.backends import gpus
+from edgefsl_runtime.backends.onnx_session import import_onnxruntime
 from edgefsl_runtime.errors import EdgeFSLError
+from edgefsl_runtime.repairs import (
+    explain_failure,
+    explain_missing_tensorrt,
+    find_clash,
+    install_extra,
+    installed_version,
+)
 
 if TYPE_CHECKING:
     from edgefsl_runtime.model.folder import Model
 
-_VARIANTS = {
-    "onnxruntime": ("onnxruntime-gpu", "onnxruntime", "onnxruntime-directml", "onnxruntime-openvino"),
-    "cv2": ("opencv-python", "opencv-contrib-python", "opencv-python-headless", "opencv-contrib-python-headless"),
-}
-_TRAINING_MODULES = ("torch", "torchvision", "timm", "onnxscript", "matplotlib", "tensorboard")
+_LISTED = ("numpy", "cv2", "onnx", "av", "PIL.Image", "onnxruntime")
+_ESSENTIAL = ("safetensors.numpy", "platformdirs", "filelock", "psutil", "tqdm")
+_FOR_SOME_COMMANDS = ("huggingface_hub", "pillow_heif", "fastapi", "uvicorn", "paho.mqtt.client", "prometheus_client")
 
 
 @dataclass(frozen=True)
@@ -28,54 +36,54 @@ class Finding:
     detail: str
 
 
-def explain_import_error(error: ImportError) -> str:
-    module = (error.name or "").partition(".")[0]
-    if module in _TRAINING_MODULES and isinstance(error, ModuleNotFoundError):
-        return f"This command needs {module}. Install the `train` extra: pip install '.[train]'"
-    if any(library in str(error) for library in ("libGL", "libglib", "libgthread", "libxcb")):
-        return (
-            f"OpenCV does not load ({str(error).partition(':')[0]} is missing). Run `apt install libgl1 libglib2.0-0`, "
-            "or, if no window is needed, `pip uninstall -y opencv-python && pip install opencv-python-headless`."
-        )
-    return (
-        find_clash(module) or f"A library does not load ({error}). Install edgefsl again; `edgefsl doctor` says more."
-    )
-
-
-def find_clash(module: str) -> str | None:
-    """The repair, if several packages have installed `module` over each other."""
-    found = [name for name in _VARIANTS.get(module, ()) if _is_installed(name)]
-    if len(found) < 2:
-        return None
-    repair = f"pip uninstall -y {' '.join(found)} && pip install {found[0]}"
-    return f"{' and '.join(found)} overwrite each other. Run `{repair}`."
+def find_repair(error: Exception) -> str | None:
+    """What `diagnose` would say, if a broken library is to blame for an `error` that nothing expected."""
+    if isinstance(error, ModuleNotFoundError):
+        return explain_failure(error.name or "A library", error)
+    problems = (each.detail for each in _check_libraries(_LISTED + _ESSENTIAL) if each.status == "problem")
+    otherwise = explain_failure(error.name or "A library", error) if isinstance(error, ImportError) else None
+    return next(problems, otherwise)
 
 
 def diagnose(*, model: str | None, gallery: str | None, device: str) -> Iterator[Finding]:
     yield Finding("ok", "python", f"{platform.python_version()} on {platform.system()} {platform.machine()}")
-    libraries = [_check_library(module) for module in ("numpy", "cv2", "onnx", "av", "PIL")]
-    if with_onnxruntime := not device.startswith("tensorrt") or importlib.util.find_spec("onnxruntime") is not None:
-        libraries.append(_check_library("onnxruntime"))
-    yield from libraries
-    if any(finding.status == "problem" for finding in libraries):
-        return
-    has_torch = _is_installed("torch") and _is_installed("timm")
-    yield (
-        Finding("ok", "training", "installed") if has_torch else Finding("note", "training", "needs the `train` extra")
+    has_onnxruntime = importlib.util.find_spec("onnxruntime") is not None
+    only_tensorrt = not has_onnxruntime and (
+        device.startswith("tensorrt") or (device == "auto" and _can_use_tensorrt())
     )
-    yield from _check_recognition(model, gallery, device, with_onnxruntime=with_onnxruntime)
+    needed = [module for module in _LISTED + _ESSENTIAL if module != "onnxruntime" or not only_tensorrt]
+    usable = True
+    for finding in _check_libraries(needed):
+        yield finding
+        usable = usable and finding.status == "ok"
+        if (finding.subject, finding.status) == ("numpy", "problem"):  # the others then fail for its sake
+            return
+    yield from _check_libraries(_FOR_SOME_COMMANDS)
+    if not usable:
+        return
+    has_torch = installed_version("torch") and installed_version("timm")
+    yield Finding("ok", "training", "installed") if has_torch else Finding("note", "training", install_extra("train"))
+    yield from _check_recognition(model, gallery, device, with_onnxruntime=not only_tensorrt)
     yield from _check_cameras_and_window()
 
 
-def _check_library(module: str) -> Finding:
-    if clash := find_clash(module):
-        return Finding("problem", module, clash)
-    try:
-        return Finding("ok", module, importlib.import_module(module).__version__)
-    except ImportError as error:
-        return Finding("problem", module, explain_import_error(error))
-    except AttributeError:  # what is left when one of two variants is uninstalled
-        return Finding("problem", module, f"Its files are incomplete. Reinstall {_VARIANTS.get(module, [module])[0]}.")
+def _can_use_tensorrt() -> bool:
+    return gpus.has_tensorrt() and gpus.count_gpus() > 0
+
+
+def _check_libraries(modules: Iterable[str]) -> Iterator[Finding]:
+    """Each problem, and the versions of the `_LISTED`."""
+    for module in modules:
+        name = module.partition(".")[0]
+        try:
+            with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):  # some print pages as they fail
+                loaded = import_onnxruntime() if module == "onnxruntime" else importlib.import_module(module)
+            # What is left when one of two variants is uninstalled imports, and has nothing in it.
+            version, problem = loaded.__version__ if module in _LISTED else None, find_clash(name)
+        except Exception as error:  # a library built for another NumPy or protobuf raises anything
+            version, problem = None, str(error) if isinstance(error, EdgeFSLError) else explain_failure(name, error)
+        if problem or version:
+            yield Finding("problem" if problem else "ok", name, problem or str(version))
 
 
 def _check_recognition(
@@ -104,31 +112,31 @@ def _check_recognition(
 
 
 def _check_devices(model: "Model", asked: str, *, with_onnxruntime: bool) -> Iterator[Finding]:
-    """Every backend that could run here goes through the self-test. Beside a named device, others only get notes."""
-    from edgefsl_runtime.backends import gpus, select
-    from edgefsl_runtime.backends.engine_builder import has_tensorrt
+    """Every backend that could run here goes through the self-test. One that nothing would use only gets a note."""
+    from edgefsl_runtime.backends.select import open_backend
     from edgefsl_runtime.backends.selftest import exercise
 
     def try_device(name: str) -> str:
-        with select.open_backend(model, name) as backend:
+        with open_backend(model, name) as backend:
             return exercise(backend)
 
     kind, has_gpu = asked.partition(":")[0], gpus.count_gpus()
-    others = [name for name in (("cpu", "cuda", "tensorrt") if with_onnxruntime else ()) if name != kind]
-    working = []
+    others = [name for name in (("cpu", "cuda", "tensorrt") if with_onnxruntime else ("tensorrt",)) if name != kind]
+    found: dict[str, Finding] = {}
     for name in others if asked == "auto" else [*others, asked]:
         if name not in ("cpu", asked) and not has_gpu:
-            yield Finding("note", name, "no NVIDIA GPU with a working driver")
-        elif name == "tensorrt" != asked and not has_tensorrt():
-            yield Finding("note", name, "needs the `tensorrt` extra")
-        elif (finding := _attempt(name, partial(try_device, name))).status == "ok":
-            working.append(name)
-            yield finding
+            found[name] = Finding("note", name, "no NVIDIA GPU with a working driver")
+        elif name == "tensorrt" != asked and not gpus.has_tensorrt():
+            found[name] = Finding("note", name, explain_missing_tensorrt())
         else:
-            needed = name in ("cpu", asked) or (asked == "auto" and name == "cuda")
-            yield finding if needed else replace(finding, status="note")
-    if asked == "auto" and working:
-        yield Finding("ok", "auto", f"uses {min(working, key=['cuda', 'tensorrt', 'cpu'].index)}")
+            found[name] = _attempt(name, partial(try_device, name))
+    used = next((name for name in ("cuda", "tensorrt", "cpu") if name in found and found[name].status == "ok"), None)
+    for name, finding in found.items():
+        # Left to itself, edgefsl should find some way to use a GPU.
+        matters = name in ("cpu", asked) or (asked == "auto" and used in ("cpu", None))
+        yield replace(finding, status="note") if finding.status == "problem" and not matters else finding
+    if asked == "auto" and used:
+        yield Finding("ok", "auto", f"uses {used}")
 
 
 def _check_cameras_and_window() -> Iterator[Finding]:
@@ -154,7 +162,3 @@ def _attempt(subject: str, check: Callable[[], str]) -> Finding:
         return Finding("ok", subject, check())
     except EdgeFSLError as error:
         return Finding("problem", subject, str(error))
-
-
-def _is_installed(package: str) -> bool:
-    return any(True for _ in metadata.distributions(name=package))

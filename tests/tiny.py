@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 from edgefsl_export.wrapping import wrap
+from edgefsl_runtime.backends.onnx_session import cpu_session
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.layout import IR_VERSION, OPSET
 from edgefsl_runtime.model.manifest import Manifest
@@ -38,7 +38,7 @@ def make_tiny_model(
 ):
     preprocessing = {"size": size, "dimension": dimension, "mean": (mean,) * 3, "std": (0.25,) * 3}
     graph = wrap(tiny_backbone(seed=seed, size=size, dimension=dimension, gain=gain), **preprocessing)
-    session = onnxruntime.InferenceSession(graph.SerializeToString(), providers=["CPUExecutionProvider"])
+    session = cpu_session(graph, threads=1)
     reference = session.run(None, {"images": reference_images(size)})[0]
     background = session.run(None, {"images": np.stack(everyday_scenes(32, size, seed=999_999))})[0]
     described = replace(Manifest(f"tiny-{seed}", **preprocessing), base_classes=base.names if base else (), **manifest)

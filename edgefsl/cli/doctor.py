@@ -18,7 +18,7 @@ def command(model: str | None, gallery: str | None, device: str, as_json: bool) 
     from edgefsl.diagnosis import diagnose
 
     broken = False
-    for finding in diagnose(model=model, gallery=gallery, device=device):
+    for finding in diagnose(model=model, gallery=gallery, device=device.strip().lower()):
         broken = broken or finding.status == "problem"
-        print_outcome(f"{finding.status:8}{finding.subject:13}{finding.detail}", asdict(finding), as_json=as_json)
+        print_outcome(f"{finding.status:8}{finding.subject:12} {finding.detail}", asdict(finding), as_json=as_json)
     raise click.exceptions.Exit(int(broken))

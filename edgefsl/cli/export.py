@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgefsl.cli.options import json_option
+from edgefsl.cli.options import PATH, json_option
 from edgefsl.cli.output import print_outcome
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def _parse_colour(context: click.Context, parameter: click.Parameter, text: str 
 
 @click.command("export")
 @click.argument("source")
-@click.option("--out", required=True, type=click.Path(path_type=Path), help="The model folder to write.")
+@click.option("--out", required=True, type=PATH, help="The model folder to write.")
 @click.option("--format", type=click.Choice(["onnx", "engine"]), help="engine: add a TensorRT engine. [default: onnx]")
 @click.option(
     "--precision",
@@ -42,8 +42,8 @@ def _parse_colour(context: click.Context, parameter: click.Parameter, text: str 
     help="int8 needs --photos. [default: fp32, or a model folder's own]",
 )
 @click.option("--size", type=click.IntRange(8), help="The input's side in pixels. [default: the backbone's usual one]")
-@click.option("--photos", type=click.Path(path_type=Path), help="A folder of varied photos to calibrate and check on.")
-@click.option("--checkpoint", type=click.Path(path_type=Path), help="timm: weights in place of the published ones.")
+@click.option("--photos", type=PATH, help="A folder of varied photos to calibrate and check on.")
+@click.option("--checkpoint", type=PATH, help="timm: weights in place of the published ones.")
 @click.option("--mean", metavar="R,G,B", callback=_parse_colour, help="ONNX: subtracted from pixels of 0 to 1.")
 @click.option("--std", metavar="R,G,B", callback=_parse_colour, help="ONNX: what the pixels are then divided by.")
 @click.option("--channels", type=click.Choice(["rgb", "bgr"]), help="ONNX: the order that it takes. [default: rgb]")

@@ -10,6 +10,7 @@ from edgefsl_runtime.backends.engine_files import EngineFile, Origin, build_into
 from edgefsl_runtime.backends.selftest import exercise
 from edgefsl_runtime.backends.tensorrt import TensorRtBackend
 from edgefsl_runtime.errors import DeviceError
+from edgefsl_runtime.model.cache import trust
 from edgefsl_runtime.model.folder import ENGINE_FILE, Model
 
 log = logging.getLogger(__name__)
@@ -24,8 +25,11 @@ def add_engine(model: Model) -> tuple[str, str | None]:
     library, file, half = find_builder(), EngineFile(model.folder / ENGINE_FILE), model.manifest.precision == "fp16"
     recipe = Recipe.of(model, top=USUAL_TOP, half=half)
     with ExitStack() as resources:
-        gpu = None if library.portable else resources.enter_context(closing(Gpu(0))).name
-        build_into(file, library, recipe, Origin(recipe.digest, library.version, gpu))
+        gpu = None if library.portable else resources.enter_context(closing(Gpu(0)))
+        if gpu:
+            resources.enter_context(gpu.current())
+        origin = Origin(recipe.digest, library.version, gpu.name if gpu else None)
+        trust("engine", build_into(file, library, recipe, origin))
     if gpus.count_gpus():
         try:
             backend = TensorRtBackend(model, top=USUAL_TOP, half=half, shipped=True)

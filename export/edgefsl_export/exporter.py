@@ -1,5 +1,6 @@
 """From a network to a checked model folder. Each export raises, and leaves `out` as it was, if a check fails."""
 
+import logging
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,7 +12,7 @@ import onnx
 
 from edgefsl_export.onnx_models import OnnxBackbone
 from edgefsl_export.parity import Original, ParityReport
-from edgefsl_export.samples import summarise_background
+from edgefsl_export.samples import LEAST_PHOTOS, distinct_photos, sample_images, summarise_background
 from edgefsl_export.wrapping import wrap
 from edgefsl_export.writing import Target, write_model
 from edgefsl_runtime.backends.select import open_backend
@@ -25,6 +26,8 @@ from edgefsl_runtime.model.reference import reference_images
 
 if TYPE_CHECKING:
     from torch import nn
+
+log = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 
@@ -78,7 +81,7 @@ def export_timm(
     name: str, out: PathLike, *, size: int | None = None, checkpoint: Path | None = None, **options: Any
 ) -> ParityReport:
     """Export the features that timm returns with `num_classes=0`. `options` go to `export_model`."""
-    Target.of(out, **{key: options[key] for key in ("precision", "format") if key in options})  # before the download
+    Target.of(out, **{key: options[key] for key in ("precision", "format", "photos") if key in options})  # fail early
     from edgefsl_export.timm_models import load_timm
 
     model = load_timm(name, size=size, checkpoint=checkpoint)
@@ -165,6 +168,11 @@ def _export(
         raise ModelError("The network gives features that are not finite.")
     if not np.ptp(reference, axis=0).any():
         raise ModelError("The network gives the same features for every picture, so it could tell nothing apart.")
+    everyday = expected
+    if target.photos is not None and (count := len(distinct_photos(images))) < LEAST_PHOTOS:
+        # So few would give the test for unknown objects a false idea of what is ordinary.
+        log.warning("Only %d of the photos are not blank, noise or repeats, so rendered scenes stand in.", count)
+        everyday = original.embed(sample_images(None, size))
     manifest = Manifest(
         size=size,
         dimension=expected.shape[1],
@@ -174,5 +182,5 @@ def _export(
         **described,
     )
     graph = wrap(trace(), size=size, dimension=manifest.dimension, mean=mean, std=std)
-    model = Model(target.out, manifest, reference, summarise_background(expected), base, generator)
+    model = Model(target.out, manifest, reference, summarise_background(everyday), base, generator)
     return write_model(target, model, graph, original, images, expected)

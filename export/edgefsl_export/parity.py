@@ -91,7 +91,7 @@ class ParityReport:
         return "\n".join(lines)
 
 
-_UNVERIFIED = "unverified until a GPU runs it: edgefsl doctor --device tensorrt --model DIR"
+_UNVERIFIED = "unverified until a GPU runs it. There: `edgefsl models trust DIR`, then `edgefsl doctor --model DIR`"
 
 
 def check_parity(
@@ -115,8 +115,6 @@ def check_parity(
             raise _disagreement(original, precision, "it fails on the reference pictures") from None
         except ModelError as error:
             raise ModelError(f"onnxruntime cannot run the export: {str(error).partition(': ')[2]}") from None
-        except Exception as error:  # onnxruntime's errors have no common base
-            raise ModelError(f"The export does not run on one image: {first_line(error)}.") from None
         embeddings = embed_rounded(model.read_graph(), images) if precision == "fp16" else singly
         found = cosines(embeddings, expected)
         figures = {

@@ -19,7 +19,8 @@ from edgefsl_export.exporter import export_model
 from edgefsl_export.preset_networks import CentredPooling, ClassToken, ColourCue, Joined
 from edgefsl_runtime.atomic import replacing
 from edgefsl_runtime.model.folder import Model
-from edgefsl_runtime.model.presets import PRESET_FOLDER, WEIGHTS_FILE, Weights
+from edgefsl_runtime.model.hub import Weights
+from edgefsl_runtime.model.presets import PRESET_FOLDER, WEIGHTS_FILE
 
 _MOBILENET = (CentredPooling, "mobilenetv3_large_100.ra_in1k")
 _DINO = (ClassToken, "vit_small_patch14_dinov2.lvd142m")

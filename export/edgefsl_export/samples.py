@@ -15,7 +15,7 @@ from edgefsl_runtime.sources.photos import list_photos, read_photo
 log = logging.getLogger(__name__)
 
 MOST_PHOTOS = 512
-LEAST_FOR_INT8 = 16
+LEAST_PHOTOS = 16
 _RENDERED = 48
 _BACKGROUND_ROWS = 64
 
@@ -41,21 +41,26 @@ def sample_images(photos: Path | None, size: int) -> list[np.ndarray]:
     return images
 
 
-def real_photos(images: list[np.ndarray]) -> list[np.ndarray]:
-    """Those that are neither blank, nor noise, nor repeated. Raises if they are too few to calibrate INT8 on."""
+def distinct_photos(images: list[np.ndarray]) -> list[np.ndarray]:
+    """Those that are neither blank, nor noise, nor repeated."""
     distinct = {}
     for image in images:
         thumbnail = cv2.resize(image, (6, 6), interpolation=cv2.INTER_AREA)
         contrast = thumbnail.std(axis=(0, 1)).max()
         if contrast > max(3, 0.25 * image.std(axis=(0, 1)).max()):  # noise averages out, and a picture does not
             distinct[(thumbnail // 4).tobytes()] = image
-    if len(distinct) < LEAST_FOR_INT8:
+    return list(distinct.values())
+
+
+def photos_for_int8(images: list[np.ndarray]) -> list[np.ndarray]:
+    """The distinct ones. Raises if they are too few to calibrate on."""
+    if len(distinct := distinct_photos(images)) < LEAST_PHOTOS:
         found = f"only {len(distinct)} of the {len(images)} given are not blank, noise or repeats"
         raise InputError(
             f"INT8 is calibrated on real photos, and {found if images else 'none were given'}. "
-            f"Give --photos a folder of at least {LEAST_FOR_INT8} like those that the camera will see."
+            f"Give --photos a folder of at least {LEAST_PHOTOS} like those that the camera will see."
         )
-    return list(distinct.values())
+    return distinct
 
 
 def summarise_background(embeddings: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from torch import nn
 
 from edgefsl_runtime.backends.onnx_session import first_line
 from edgefsl_runtime.errors import ModelError
+from edgefsl_runtime.model.hub import is_downloaded, require_answer
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ def load_timm(name: str, *, size: int | None = None, checkpoint: Path | None = N
         if checkpoint is not None:
             # As "pretrained" weights, timm adapts them to another size and leaves their classifier out.
             options["pretrained_cfg_overlay"] = {"file": str(checkpoint), "custom_load": False}
+        elif config and config.hf_hub_id and not is_downloaded(config.hf_hub_id):
+            require_answer(config.hf_hub_id)
         module = timm.create_model(name, pretrained=True, num_classes=0, **options)
     except Exception as error:  # the hub client, safetensors and torch each have errors of their own
         origin = f"from {checkpoint}" if checkpoint else "from huggingface.co (offline, give --checkpoint)"

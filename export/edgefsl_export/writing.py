@@ -14,9 +14,9 @@ from edgefsl_export.halving import halve
 from edgefsl_export.parity import Original, ParityReport, check_parity
 from edgefsl_export.probing import embed_with
 from edgefsl_export.quantising import quantise
-from edgefsl_export.samples import real_photos, sample_images
-from edgefsl_runtime.atomic import replacing
-from edgefsl_runtime.errors import InputError, ModelError
+from edgefsl_export.samples import photos_for_int8, sample_images
+from edgefsl_runtime.atomic import expand_home, replacing
+from edgefsl_runtime.errors import InputError, ModelError, SourceError
 from edgefsl_runtime.model.folder import Model, check_replaceable
 from edgefsl_runtime.model.graph import fold_batch_norm, hoist_constants
 from edgefsl_runtime.model.manifest import PRECISIONS
@@ -52,15 +52,18 @@ class Target:
         for name, value, allowed in (("precision", precision, PRECISIONS), ("format", format, FORMATS)):
             if value not in allowed:
                 raise InputError(f"The {name} must be one of {', '.join(allowed)}, not {value!r}.")
-        check_replaceable(Path(out))
+        folder, samples = expand_home(out), None if photos is None else expand_home(photos)
+        check_replaceable(folder)
+        if samples is not None and not samples.is_dir():
+            raise SourceError(f"{samples} is not a folder with photos in it.")
         if format == "engine":
             find_builder()
-        return cls(Path(out), precision, format, None if photos is None else Path(photos))
+        return cls(folder, precision, format, samples)
 
     def pictures(self, size: int, *, source_precision: str = "fp32") -> list[np.ndarray]:
         """What to calibrate and check on, as uint8 (size, size, 3) BGR."""
         images = sample_images(self.photos, size) if self.photos or not self.quantises(source_precision) else []
-        return real_photos(images) if self.quantises(source_precision) else images
+        return photos_for_int8(images) if self.quantises(source_precision) else images
 
     def quantises(self, source_precision: str) -> bool:
         return self.precision == "int8" != source_precision

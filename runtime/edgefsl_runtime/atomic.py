@@ -1,5 +1,6 @@
 """Files and folders that appear whole or not at all."""
 
+import errno
 import os
 import shutil
 import tempfile
@@ -19,7 +20,9 @@ def replacing(target: Path, *, keep_existing: bool = False) -> Iterator[Path]:
 
     With `keep_existing`, a file that another process has put there in the meantime stays.
     """
-    target = target.resolve()
+    target = Path(os.path.realpath(target))
+    if target.exists() and not (target.is_file() or target.is_dir()):  # such as /dev/null, which root could replace
+        raise OSError(errno.EINVAL, "it is not an ordinary file", str(target))
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(prefix=f".{target.name[:50]}.", dir=target.parent))
     try:
@@ -39,14 +42,19 @@ def replacing(target: Path, *, keep_existing: bool = False) -> Iterator[Path]:
             built.replace(target)
         _sync(target.parent)
     finally:
+        if (scratch / "old").exists() and not target.exists():  # stopped between the two renames
+            (scratch / "old").rename(target)
         shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _sync(path: Path) -> None:
-    if os.name == "nt" and path.is_dir():
-        return
-    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        # Windows and some network file systems cannot sync a folder. A failing disk says something else.
+        if not (path.is_dir() and error.errno in (errno.EACCES, errno.EINVAL, errno.ENOTSUP)):
+            raise

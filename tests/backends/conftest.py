@@ -26,7 +26,7 @@ def host_cuda(monkeypatch):
     monkeypatch.setattr(gpus, "count_gpus", lambda: 1)
     monkeypatch.setattr(cuda.CudaBackend, "provider", "CPUExecutionProvider")
     monkeypatch.setattr(cuda.CudaBackend, "memory", "cpu")
-    monkeypatch.setattr(engine_builder, "has_tensorrt", lambda: False)
+    monkeypatch.setattr(gpus, "has_tensorrt", lambda: False)
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def host_tensorrt(monkeypatch):
     monkeypatch.setattr(gpus, "count_gpus", lambda: 1)
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", driver)
     monkeypatch.setattr(tensorrt, "import_tensorrt", lambda: library)
-    monkeypatch.setattr(engine_builder, "has_tensorrt", lambda: True)
+    monkeypatch.setattr(gpus, "has_tensorrt", lambda: True)
     return SimpleNamespace(driver=driver, library=library, builds=builds)
 
 

@@ -22,7 +22,7 @@ class Driver:
 
     def __init__(self):
         self.name, self.memory, self.queue, self.captures = b"Test GPU", {}, [], 0
-        self._threads = set()
+        self.current = []
 
     def cuInit(self, flags):
         return (OK,)
@@ -36,9 +36,12 @@ class Driver:
     def cuDevicePrimaryCtxRetain(self, device):
         return OK, 1
 
-    def cuCtxSetCurrent(self, context):
-        self._threads.add(threading.current_thread())
+    def cuCtxPushCurrent(self, context):
+        self.current.append(threading.current_thread())
         return (OK,)
+
+    def cuCtxPopCurrent(self):
+        self.current.remove(threading.current_thread())
 
     def cuStreamCreate(self, flags):
         return OK, 7
@@ -52,14 +55,15 @@ class Driver:
         return self.cuMemAlloc(size)
 
     def cuMemFree(self, address):
-        del self.memory[address]
+        if threading.current_thread() in self.current:
+            del self.memory[address]
 
     def cuMemcpyHtoDAsync(self, target, source, size, stream):
         self.queue.append(lambda: ctypes.memmove(target, source, size))
         return (OK,)
 
     def cuStreamSynchronize(self, stream):
-        if threading.current_thread() not in self._threads:
+        if threading.current_thread() not in self.current:
             return (Status.CUDA_ERROR_INVALID_CONTEXT,)
         while self.queue:
             self.queue.pop(0)()

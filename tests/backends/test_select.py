@@ -2,7 +2,7 @@ import onnxruntime
 import pytest
 
 from edgefsl import DeviceError, InputError, Recognizer
-from edgefsl_runtime.backends import cuda, engine_builder, gpus
+from edgefsl_runtime.backends import cuda, gpus
 from edgefsl_runtime.backends.select import open_backend, parse_device
 
 
@@ -31,7 +31,7 @@ def provider_that_does_not_load(monkeypatch):
     if gpus.count_gpus() or "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
         pytest.skip("needs onnxruntime-gpu on a machine with no GPU")
     monkeypatch.setattr(gpus, "count_gpus", lambda: 1)
-    monkeypatch.setattr(engine_builder, "has_tensorrt", lambda: False)
+    monkeypatch.setattr(gpus, "has_tensorrt", lambda: False)
     monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: print("a complaint"), raising=False)
 
 
@@ -44,6 +44,20 @@ def test_a_provider_that_is_listed_but_does_not_load(provider_that_does_not_load
     assert "Using the CPU, although there is a GPU" in auto.err
     assert "on cpu (fp32)" in auto.err
     assert len(auto.records) == 1
+
+
+def test_a_driver_too_old_for_this_onnxruntime_is_named(provider_that_does_not_load, model, monkeypatch):
+    monkeypatch.setattr(onnxruntime, "cuda_version", "13.0", raising=False)
+    monkeypatch.setattr(gpus, "driver_cuda", lambda: 12)
+    with pytest.raises(DeviceError, match=r"needs CUDA 13.*Update the driver"):
+        open_backend(model, "cuda")
+
+
+def test_starting_on_cuda_makes_one_session(model, host_cuda, monkeypatch):
+    batches, new_session = [], cuda.CudaBackend._new_session
+    monkeypatch.setattr(cuda.CudaBackend, "_new_session", lambda self, n: batches.append(n) or new_session(self, n))
+    open_backend(model, "cuda").close()
+    assert batches == [1]
 
 
 def test_auto_takes_cuda_and_then_tensorrt(tiny_model, host_cuda, host_tensorrt, monkeypatch):
@@ -66,7 +80,7 @@ def test_a_model_that_fails_in_fp16_runs_in_fp32_and_says_so(model, request, mon
     assert f"Running on {device}:0 in FP32" in caplog.text
 
 
-def test_doctor_tests_every_backend(edgefsl, tiny_model, host_cuda, host_tensorrt):
+def test_doctor_tests_every_backend(edgefsl, tiny_model, host_cuda, host_tensorrt, monkeypatch):
     def findings(device, status):
         records = edgefsl("doctor", "--model", tiny_model, "--device", device, "--json", status=status).records
         return {record["subject"]: (record["status"], record["detail"]) for record in records}
@@ -78,3 +92,7 @@ def test_doctor_tests_every_backend(edgefsl, tiny_model, host_cuda, host_tensorr
     found = findings("auto", 0)
     assert all("head swaps, growth" in found[name][1] for name in ("cpu", "cuda", "tensorrt"))
     assert found["auto"] == ("ok", "uses cuda")
+    monkeypatch.setattr(cuda.CudaBackend, "provider", "NoSuchProvider")  # as on a Jetson with pip's onnxruntime
+    assert findings("auto", 0)["auto"] == ("ok", "uses tensorrt")
+    monkeypatch.setattr(gpus, "has_tensorrt", lambda: False)
+    assert "install onnxruntime-gpu" in findings("auto", 1)["cuda"][1]

@@ -2,19 +2,22 @@
 
 import json
 import logging
+import os
 import shutil
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
+import onnx
 import pytest
 
 from edgefsl import DeviceError
 from edgefsl_export import convert_model, engines
 from edgefsl_runtime.backends import gpus
 from edgefsl_runtime.backends.engine_builder import Recipe
-from edgefsl_runtime.backends.engine_files import EngineFile, Origin, load_engine
+from edgefsl_runtime.backends.engine_files import EngineFile, Origin, load_engine, trust_engine
 from edgefsl_runtime.backends.select import open_backend
 from edgefsl_runtime.model.folder import Model
 from tests.backends import stand_ins
@@ -31,6 +34,14 @@ def test_an_engine_is_built_once_and_says_so(model, host_tensorrt, caplog):
         assert start(model) == start(model) == start(model, top=1) == "fp16"
     assert len(host_tensorrt.builds) == caplog.text.count("Building an engine") == 1
     assert host_tensorrt.driver.captures == 3
+    assert not host_tensorrt.driver.memory
+
+
+def test_any_thread_frees_the_memory_and_none_is_left_pointing_at_the_gpu(model, host_tensorrt):
+    backend = open_backend(model, "tensorrt")
+    assert not host_tensorrt.driver.current
+    with ThreadPoolExecutor(1) as other:
+        other.submit(backend.close).result()
     assert not host_tensorrt.driver.memory
 
 
@@ -62,7 +73,7 @@ def test_the_cache_is_keyed_by_content_shapes_version_and_gpu(tmp_path, host_ten
     assert Recipe.of(model, top=5, half=True).digest != Recipe.of(model, top=5, half=False).digest
 
 
-@pytest.mark.parametrize("damage", ["cut", "no label", "garbled label", "refused"])
+@pytest.mark.parametrize("damage", ["cut", "no label", "garbled label", "nested label", "refused"])
 def test_a_bad_entry_is_rebuilt(model, host_tensorrt, cache, damage):
     start(model)
     (path,), (label,) = cache.glob("*.engine"), cache.glob("*.json")
@@ -71,7 +82,7 @@ def test_a_bad_entry_is_rebuilt(model, host_tensorrt, cache, damage):
     elif damage == "refused":
         EngineFile(path).write(b"refused", Origin(host_tensorrt.builds[0].digest, "TensorRT 10.3.0", "Test GPU"))
     else:
-        label.unlink() if damage == "no label" else label.write_text("[1")
+        label.unlink() if damage == "no label" else label.write_text("[1" if "garbled" in damage else "[" * 10**5)
     assert start(model) == start(model) == "fp16"
     assert len(host_tensorrt.builds) == 2
 
@@ -110,6 +121,40 @@ def test_a_folders_engine_is_unverified_until_a_device_runs_it(export_engine, ho
     host_tensorrt.library.version = "TensorRT 11.4.0"
     start(Model.load(report.folder))
     assert len(host_tensorrt.builds) == 2
+
+
+@pytest.fixture
+def foreign(tiny_model, host_tensorrt, tmp_path):
+    """A folder whose engine this account did not build, with a label that fits. Loading an engine is recorded."""
+    model = Model.load(shutil.copytree(tiny_model, tmp_path / "foreign"))
+    recipe, loaded = Recipe.of(model, top=5, half=False), []
+    plan = recipe.graph + onnx.ModelProto(doc_string=str(tmp_path)).SerializeToString()
+    EngineFile(model.folder / "model.engine").write(plan, Origin(recipe.digest, "TensorRT 10.3.0", "Test GPU"))
+    module = host_tensorrt.library.module
+    load = module.Runtime(None).deserialize_cuda_engine
+    module.Runtime = lambda logger: SimpleNamespace(deserialize_cuda_engine=lambda it: loaded.append(it) or load(it))
+    return SimpleNamespace(model=model, folder=model.folder, was_run=lambda: plan in loaded)
+
+
+def test_an_engine_from_elsewhere_is_not_run_until_it_is_trusted(foreign, edgefsl, tiny_model):
+    assert "models trust" in edgefsl("doctor", "--model", foreign.folder, "--device", "tensorrt").err
+    assert not foreign.was_run()
+    assert "has no model.engine" in edgefsl("models", "trust", tiny_model, status=1).err
+    edgefsl("models", "trust", foreign.folder)
+    start(foreign.model)
+    assert foreign.was_run()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs links and FIFOs")
+@pytest.mark.parametrize("name", ["model.engine", "model.engine.json"])
+@pytest.mark.parametrize("kind", ["link", "fifo"])
+def test_an_engine_or_label_outside_the_folder_is_neither_read_nor_written(foreign, tmp_path, name, kind):
+    trust_engine(foreign.folder)
+    before = (outside := (foreign.folder / name).rename(tmp_path / name)).read_bytes()
+    (foreign.folder / name).symlink_to(outside) if kind == "link" else os.mkfifo(foreign.folder / name)
+    start(foreign.model)
+    assert not foreign.was_run()
+    assert outside.read_bytes() == before
 
 
 def test_tensorrt_needs_neither_torch_nor_onnxruntime(tiny_model):

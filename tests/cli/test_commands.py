@@ -1,13 +1,10 @@
 """The commands as users type them."""
 
-import subprocess
-import sys
 import unicodedata
 from pathlib import Path
 
 import pytest
 
-from edgefsl import diagnosis
 from edgefsl_runtime.sources.reader import read
 from edgefsl_runtime.sources.source import parse_source
 from tests.pictures import save_clip, save_photos, scene
@@ -149,18 +146,3 @@ def test_bench_models_and_doctor(edgefsl, shop):
     assert listed(edgefsl) == {"mug": 2, "苹果": 2}
     assert "default" in {each["name"] for each in edgefsl("models", "list", "--json").records}
     assert "2 objects, 4 views" in edgefsl("doctor").out
-
-
-def test_doctor_finds_clashing_packages(edgefsl, monkeypatch):
-    monkeypatch.setattr(diagnosis, "_is_installed", lambda package: package in ("onnxruntime", "onnxruntime-gpu"))
-    assert "pip uninstall -y onnxruntime-gpu onnxruntime" in edgefsl("doctor", status=1).out
-
-
-@pytest.mark.parametrize("command", [["predict", "."], ["doctor"]])
-def test_a_missing_libgl_gives_the_repair_not_a_traceback(tmp_path, command):
-    (tmp_path / "cv2.py").write_text("raise ImportError('libGL.so.1: cannot open shared object file')")
-    run = subprocess.run(
-        [sys.executable, "-m", "edgefsl", *command], cwd=tmp_path, capture_output=True, text=True, check=False
-    )
-    assert run.returncode == 1
-    assert "apt install libgl1" in run.stdout + run.stderr and "Traceback" not in run.stderr

@@ -6,13 +6,14 @@ import sys
 import pytest
 
 from edgefsl_runtime import repairs
+from tests.pictures import save_photos, scene
 
 BREAKAGES = {
     "no libGL": ("cv2", "raise ImportError('libGL.so.1: cannot open shared object file')", "apt install libgl1"),
     "one of two variants removed": ("cv2", "", "uninstall -y opencv-"),
     "built for NumPy 1": ("cv2", "raise ImportError('numpy.core.multiarray failed to import')", "numpy<2"),
     "mixed files": ("onnxruntime", "raise TypeError('unexpected argument')", "uninstall -y onnxruntime"),
-    "no NumPy": ("numpy", "raise ModuleNotFoundError('No module named numpy', name='numpy')", "--no-deps numpy"),
+    "no NumPy": ("numpy", "raise ModuleNotFoundError('No module named numpy', name='numpy')", "--no-deps numpy=="),
 }
 
 
@@ -20,6 +21,7 @@ BREAKAGES = {
 def test_a_command_and_doctor_give_the_same_repair(tiny_model, tmp_path, breakage):
     module, source, repair = BREAKAGES[breakage]
     (tmp_path / f"{module}.py").write_text(source)
+    save_photos(tmp_path, [scene(0)])
     command, doctor = (
         subprocess.run([sys.executable, "-m", "edgefsl", *words], cwd=tmp_path, capture_output=True, text=True)
         for words in (["predict", ".", "--model", tiny_model], ["doctor"])
@@ -35,7 +37,7 @@ def test_a_command_and_doctor_give_the_same_repair(tiny_model, tmp_path, breakag
     "packages", [("onnxruntime-gpu", "onnxruntime"), ("opencv-python", "opencv-python-headless")], ids=min
 )
 def test_doctor_finds_clashing_packages(edgefsl, monkeypatch, packages):
-    monkeypatch.setattr(repairs, "is_installed", packages.__contains__)
+    monkeypatch.setattr(repairs, "installed_version", packages.__contains__)
     found = edgefsl("doctor", status=1).out
     assert f"pip uninstall -y {' '.join(packages)} && " in found
     assert f"pip install {packages[0]}`" in found
@@ -52,3 +54,9 @@ def test_a_jetson_is_not_sent_to_pips_builds(monkeypatch, module):
 def test_advice_names_this_python_if_another_pip_is_on_the_path(monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert sys.executable in repairs.install_extra("cuda")
+
+
+def test_doctor_says_of_a_missing_display_what_show_would(edgefsl, tiny_model, monkeypatch):
+    monkeypatch.setattr("edgefsl_runtime.live.window.window_problem", lambda: "There is no display.")
+    found = edgefsl("doctor", "--model", tiny_model, "--json").records
+    assert {"status": "note", "subject": "window", "detail": "There is no display."} in found

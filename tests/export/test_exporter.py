@@ -14,13 +14,15 @@ import torch
 from torch import nn
 
 from edgefsl import InputError, ModelError, Recognizer, export_model
-from edgefsl_export import convert_model
+from edgefsl.training.decoding import decode
+from edgefsl_export import convert_model, timm_models
 from edgefsl_export.tracing import TorchBackbone
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.preprocess import resize
 from edgefsl_runtime.vectors import dot, unit
+from tests.export.graphs import export_graph
 from tests.export.networks import MEAN, STD, cnn
-from tests.pictures import scene
+from tests.pictures import save_photos, scene
 from tests.tiny import tiny_backbone
 
 
@@ -50,12 +52,25 @@ def test_fine_stripes_embed_as_in_training_and_do_not_alias(cnn_report, period):
     assert dot(ours, from_afar) > 0.999 > dot(careless, from_afar)
 
 
+@pytest.mark.parametrize("suffix", [".png", ".jpg"])
+def test_training_and_the_runtime_see_a_photo_of_stripes_alike(cnn_report, tmp_path, suffix):
+    striped = cv2.resize(scene(3), (1920, 1080), interpolation=cv2.INTER_CUBIC) // 2
+    striped[:, ::3] += 126
+    paths = save_photos(tmp_path, [striped], suffix)
+    with Recognizer(cnn_report.folder, device="cpu") as recognizer:
+        assert dot(recognizer.embed(paths), in_torch(cnn(), decode(paths, 32)[0, ..., ::-1]))[0] > 0.99999
+
+
+def assert_batches_agree(folder, size):
+    images = np.stack([scene(seed, size) for seed in range(7)])
+    session = onnxruntime.InferenceSession(folder / "model.onnx", providers=["CPUExecutionProvider"])
+    one, two, seven = (session.run(None, {"images": images[:count]})[0] for count in (1, 2, 7))
+    np.testing.assert_allclose(np.vstack([one, two]), seven[[0, 0, 1]], atol=1e-5)
+
+
 def test_batches_of_1_2_and_7_give_the_same_vectors(cnn_report, vit_model):
-    images = np.stack([scene(seed, 32) for seed in range(7)])
     for folder in (cnn_report.folder, vit_model.folder):
-        session = onnxruntime.InferenceSession(folder / "model.onnx", providers=["CPUExecutionProvider"])
-        one, two, seven = (session.run(None, {"images": images[:count]})[0] for count in (1, 2, 7))
-        np.testing.assert_allclose(np.vstack([one, two]), seven[[0, 0, 1]], atol=1e-5)
+        assert_batches_agree(folder, 32)
 
 
 def test_the_folder_alone_loads_and_converts_offline_without_torch(cnn_report, tmp_path):
@@ -87,6 +102,23 @@ def test_a_timm_model_with_own_weights_at_another_size(edgefsl, tmp_path):
     expected = in_torch(module, scene(0, 48)[..., ::-1], module.pretrained_cfg["mean"], module.pretrained_cfg["std"])
     with Recognizer(tmp_path / "out", device="cpu") as recognizer:
         assert dot(recognizer.embed([scene(0, 48)]), expected)[0] > 0.99999
+    assert_batches_agree(tmp_path / "out", 48)
+
+
+def test_timm_asks_a_silent_network_only_once(edgefsl, tmp_path, monkeypatch):
+    def silence(repository):
+        raise TimeoutError("timed out")
+
+    monkeypatch.setattr(timm_models, "is_downloaded", lambda repository: False)
+    monkeypatch.setattr(timm_models, "require_answer", silence)
+    assert "offline, give --checkpoint" in edgefsl("export", "timm:test_resnet", "--out", tmp_path / "x", status=1).err
+
+
+def test_blank_or_few_photos_do_not_stand_for_everyday_scenes(tmp_path, caplog):
+    save_photos(tmp_path / "photos", [scene(0), *[np.zeros((9, 9, 3), np.uint8)] * 20])
+    given = Model.load(export_graph(tmp_path, "y = Flatten (maps)", photos=tmp_path / "photos").folder).background
+    assert "Only 1 of the photos" in caplog.text
+    np.testing.assert_array_equal(given, Model.load(export_graph(tmp_path, "y = Flatten (maps)").folder).background)
 
 
 def test_a_failed_check_leaves_no_folder_and_spares_the_old_one(cnn_report, tmp_path, monkeypatch):
@@ -149,6 +181,7 @@ def test_no_export_replaces_other_files_or_its_own_source(cnn_report, tmp_path):
         (["timm:resnet18", "--mean", 0], 2, "--mean does not apply"),
         (["own.onnx", "--mean", "1,2"], 2, "one number, or three"),
         (["missing.onnx"], 1, "No such file"),
+        (["timm:resnet18", "--photos", "nowhere"], 1, "not a folder with photos"),
         (["defualt"], 1, "Did you mean"),
         (["timm:resnet1B"], 1, "Did you mean"),
     ],

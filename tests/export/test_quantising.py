@@ -32,7 +32,7 @@ def test_weights_are_int8_for_each_channel_and_the_report_says_what_it_cost(int8
         assert (np.abs(levels).max(axis=(1, 2, 3)) == 64).all()
     assert (int8_report.layers, int8_report.float_layers, int8_report.images) == (4, 0, 20)
     assert 0.99 < int8_report.mean_cosine < 1
-    assert "the speed of FP32" in str(int8_report)
+    assert all(words in str(int8_report) for words in ("cosine     lowest", "% agree", "the speed of FP32"))
 
 
 def test_a_transformers_linear_layers_are_quantised(vit_model, photos, tmp_path):

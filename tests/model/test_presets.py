@@ -38,13 +38,19 @@ def test_first_use_fetches_and_later_use_is_offline(empty_cache, monkeypatch, tm
         assert (first.model.reference == second.model.reference).all()
 
 
-def test_no_network_or_a_cut_download_leaves_no_model(empty_cache, monkeypatch, tmp_path):
-    (tmp_path / "cut").write_bytes(b"half a file")
-    for download, message in ((offline, "models pull"), (lambda *_, **__: tmp_path / "cut", "expected hash")):
-        monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-        with pytest.raises(ModelError, match=message):
-            presets.load_model("default")
-        assert [path for path in empty_cache.iterdir() if path.is_dir()] == []
+def test_no_network_leaves_no_model_and_doctor_says_the_same(empty_cache, monkeypatch, edgefsl):
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", offline)
+    with pytest.raises(ModelError, match="models pull") as refusal:
+        presets.load_model("default")
+    assert str(refusal.value) in edgefsl("doctor", status=1).out
+    assert [path for path in empty_cache.iterdir() if path.is_dir()] == []
+
+
+def test_what_a_killed_first_use_left_is_cleared(empty_cache):
+    (empty_cache / ".mobilenetv4-176.x1" / "new").mkdir(parents=True)
+    presets.load_model("fast")
+    assert [path.name for path in empty_cache.iterdir() if path.is_dir()] == ["mobilenetv4-176"]
 
 
 def test_an_unwritable_cache_names_the_setting(empty_cache):

@@ -13,7 +13,7 @@ from edgefsl_runtime.backends.cpu_graphs import cpu_graph
 from edgefsl_runtime.backends.onnx_session import first_line, import_onnxruntime, session_options
 from edgefsl_runtime.backends.scoring_layout import head_inputs
 from edgefsl_runtime.enrollment.head import Head
-from edgefsl_runtime.errors import ModelError
+from edgefsl_runtime.errors import EdgeFSLError, ModelError
 from edgefsl_runtime.memory import release_freed_memory
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.layout import BATCH, IMAGES
@@ -49,7 +49,10 @@ class CpuBackend(Backend):
         inputs = self._head_inputs(head)
 
         def run(image: np.ndarray) -> list[np.ndarray]:
-            return session.run(outputs, {IMAGES: image[None], **inputs})
+            try:
+                return session.run(outputs, {IMAGES: image[None], **inputs})
+            except Exception as error:  # onnxruntime's errors have no common base
+                raise ModelError(f"The model in {self.model.folder} does not run: {first_line(error)}.") from error
 
         if len(images) == 1:
             return run(images[0])
@@ -61,11 +64,13 @@ class CpuBackend(Backend):
             if threads not in self._sessions:
                 options = session_options(threads=threads)
                 options.add_free_dimension_override_by_name(BATCH, 1)
-                graph = cpu_graph(self.model, top=self.top)
                 try:
+                    graph = cpu_graph(self.model, top=self.top)
                     session = import_onnxruntime().InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-                except Exception as error:  # onnxruntime's errors have no common base
-                    raise ModelError(f"Cannot load the model in {self.model.folder}: {first_line(error)}.") from None
+                except (EdgeFSLError, ImportError):
+                    raise
+                except Exception as error:  # nor have onnx's
+                    raise ModelError(f"Cannot load the model in {self.model.folder}: {first_line(error)}.") from error
                 self._sessions[threads] = session
                 release_freed_memory()
             return self._sessions[threads]

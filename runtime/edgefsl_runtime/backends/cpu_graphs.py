@@ -5,17 +5,23 @@ import hashlib
 import platform
 import zlib
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 
 from edgefsl_runtime.atomic import replacing
-from edgefsl_runtime.errors import ModelError
-from edgefsl_runtime.model.folder import GRAPH_FILE, Model, cache_folder
+from edgefsl_runtime.backends.trial import require_tame
+from edgefsl_runtime.model.cache import cache_folder
+from edgefsl_runtime.model.folder import GRAPH_FILE, Model, read_file
+
+if TYPE_CHECKING:
+    import onnx
 
 _KEPT = 8
 _AVX512F = 13  # OpenCV's number for it
 _PACKAGE = Path(__file__).parents[1]
 _BUILDERS = (
+    "backends/cpu_graphs.py",
     "backends/scoring_graph.py",
     "backends/scoring_layout.py",
     "model/layout.py",
@@ -27,12 +33,8 @@ _BUILDERS = (
 
 def cpu_graph(model: Model, *, top: int) -> Path | bytes:
     """The scoring graph's file, keyed by content and checked; or the graph itself, if the cache cannot be written."""
-    try:
-        key = hashlib.sha256((model.folder / GRAPH_FILE).read_bytes())
-    except OSError as error:
-        raise ModelError(f"Cannot read {error.filename}: {error.strerror}. Export or pull the model again.") from None
-    block = _floats_in_a_vector()
-    key.update(repr((model.manifest, top, block)).encode())
+    key = hashlib.sha256(read_file(model.folder, GRAPH_FILE))
+    key.update(repr((model.manifest, top, _floats_in_a_vector())).encode())
     for builder in _BUILDERS:
         key.update((_PACKAGE / builder).read_bytes())
     folder = cache_folder() / "graphs"
@@ -42,7 +44,8 @@ def cpu_graph(model: Model, *, top: int) -> Path | bytes:
                 with contextlib.suppress(OSError):
                     entry.touch()  # now the last to be cleared out
                 return entry
-    graph = _build(model, top, block)
+    require_tame(model)
+    graph = build_cpu_graph(model, top=top).SerializeToString()
     with contextlib.suppress(OSError):
         entry = folder / f"{key.hexdigest()[:32]}-{_checksum(graph)}"
         with replacing(entry) as new:
@@ -53,14 +56,14 @@ def cpu_graph(model: Model, *, top: int) -> Path | bytes:
     return graph
 
 
-def _build(model: Model, top: int, block: int) -> bytes:
+def build_cpu_graph(model: Model, *, top: int) -> "onnx.ModelProto":
     from edgefsl_runtime.backends.cpu_tuning import tune_for_cpu
     from edgefsl_runtime.backends.scoring_graph import scoring_graph
 
     graph = scoring_graph(model, top=top, half=False)
     if model.manifest.precision != "int8":
-        tune_for_cpu(graph, block=block)
-    return graph.SerializeToString()
+        tune_for_cpu(graph, block=_floats_in_a_vector())
+    return graph
 
 
 def _checksum(graph: bytes) -> str:

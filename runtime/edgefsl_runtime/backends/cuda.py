@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from edgefsl_runtime.backends import gpus
 from edgefsl_runtime.backends.fixed_shapes import FixedShapeBackend, Outcome, Step
 from edgefsl_runtime.backends.fusion import fuse_transformer, spell_out_broadcasts
 from edgefsl_runtime.backends.onnx_session import import_onnxruntime, session_options
@@ -18,7 +19,7 @@ from edgefsl_runtime.errors import DeviceError
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.int8 import float_biases
 from edgefsl_runtime.model.layout import BATCH, IMAGES
-from edgefsl_runtime.model.reference import REFERENCE_COUNT
+from edgefsl_runtime.repairs import explain_missing_cuda_provider, install_extra, pip
 
 
 class CudaBackend(FixedShapeBackend):
@@ -32,7 +33,7 @@ class CudaBackend(FixedShapeBackend):
     # The tests change these two, and so run everything else here on a machine with no GPU.
     provider = "CUDAExecutionProvider"
     memory = "cuda"
-    remedy = "Install the CUDA libraries with the `cuda` extra (pip install '.[cuda]'), or use --device cpu."
+    remedy = "Check the GPU's free memory with `nvidia-smi`, or use --device cpu."
     most_residents = 3
 
     def __init__(
@@ -48,7 +49,7 @@ class CudaBackend(FixedShapeBackend):
             "enable_skip_layer_norm_strict_mode": 1,  # older releases would sum its squares in FP16
             "use_tf32": 0,  # scores keep FP32's digits; the backbone is FP16 anyway
         }
-        self._unused: dict[int, Any] = {}
+        self._spare: Any = None
         # Copies wait on the calling thread's current GPU, which only the deputy can be trusted to keep at another.
         self._opener = threading.current_thread() if index == 0 else None
         self._deputy = ThreadPoolExecutor(1, thread_name_prefix="edgefsl-gpu")
@@ -56,7 +57,7 @@ class CudaBackend(FixedShapeBackend):
 
     def _load(self, fuse: bool) -> None:
         if self.provider not in self._onnxruntime.get_available_providers():
-            raise DeviceError("This onnxruntime has no CUDA provider. `edgefsl doctor` gives the repair.")
+            raise DeviceError(explain_missing_cuda_provider())
         graph = scoring_graph(self.model, top=self.top, half=self._half)
         if self.precision == "int8":
             float_biases(graph)
@@ -67,7 +68,20 @@ class CudaBackend(FixedShapeBackend):
         with contextlib.redirect_stdout(io.StringIO()):  # onnxruntime prints its complaints where --json writes
             if self.memory == "cuda" and hasattr(self._onnxruntime, "preload_dlls"):
                 self._onnxruntime.preload_dlls()  # finds the CUDA libraries that pip installed
-            self._unused[REFERENCE_COUNT] = self._new_session(REFERENCE_COUNT)  # the check will take it
+            try:
+                self._spare = self._new_session(1)  # the check will take it
+            except Exception:
+                self._require_recent_driver()
+                raise
+
+    def _require_recent_driver(self) -> None:
+        needed, offered = str(getattr(self._onnxruntime, "cuda_version", "")).partition(".")[0], gpus.driver_cuda()
+        if needed.isdigit() and 0 < offered < int(needed):
+            older = pip('install "onnxruntime-gpu[cuda,cudnn]<1.24"')
+            raise DeviceError(
+                f"This onnxruntime needs CUDA {needed}, and NVIDIA's driver offers CUDA {offered}. "
+                f"Update the driver, or for CUDA 12 run {older}."
+            )
 
     def _new_session(self, batch: int) -> Any:
         options = session_options(threads=1)
@@ -77,7 +91,7 @@ class CudaBackend(FixedShapeBackend):
         session = self._onnxruntime.InferenceSession(self._graph, options, providers=providers, enable_fallback=0)
         # When the provider's libraries do not load, onnxruntime carries on with the CPU and raises nothing.
         if session.get_providers()[0] != self.provider:
-            raise DeviceError(f"onnxruntime's CUDA provider does not load. {self.remedy}")
+            raise DeviceError(f"onnxruntime's CUDA provider does not load. {install_extra('cuda')}")
         session.disable_fallback()
         return session
 
@@ -86,7 +100,7 @@ class CudaBackend(FixedShapeBackend):
 
     def _release(self) -> None:
         self._deputy.shutdown()
-        self._unused.clear()
+        self._spare = None
 
     def _allocate(self, array: np.ndarray) -> Any:
         return self._onnxruntime.OrtValue.ortvalue_from_numpy(array.copy(), self.memory, self._index)
@@ -104,7 +118,8 @@ class CudaBackend(FixedShapeBackend):
 
         def step(images: Sequence[np.ndarray], outputs: Sequence[str]) -> list[np.ndarray]:
             if (thread := threading.current_thread()) not in sessions:
-                session = self._unused.pop(batch, None) or self._new_session(batch)
+                spare, self._spare = self._spare, None
+                session = spare if spare and batch == 1 else self._new_session(batch)
                 sessions[thread] = session, _bind(session, inputs, results)
             session, binding = sessions[thread]
             for slot, image in zip(staging, images, strict=False):

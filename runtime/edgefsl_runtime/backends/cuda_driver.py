@@ -3,14 +3,15 @@
 import ctypes
 import importlib
 import math
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from edgefsl_runtime.errors import DeviceError
+from edgefsl_runtime.repairs import install_extra
 
 
 @dataclass(frozen=True)
@@ -22,33 +23,38 @@ class Buffer:
 
 
 class Gpu:
-    """One GPU and a stream on it. What it hands out is valid until it is closed."""
+    """One GPU and a stream on it. Use it within `current`. What it hands out is valid until it is closed."""
 
     def __init__(self, index: int) -> None:
         try:
             self._driver: Any = importlib.import_module("cuda.bindings.driver")
         except ImportError:
-            raise DeviceError(
-                "TensorRT needs cuda-bindings. Install the `tensorrt` extra: pip install '.[tensorrt]'"
-            ) from None
+            raise DeviceError(f"TensorRT needs cuda-bindings. {install_extra('tensorrt')}") from None
         self._call("cuInit", 0)
         device = self._call("cuDeviceGet", index)
         self.name: str = self._call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode()
         with ExitStack() as resources:
             self._context = self._call("cuDevicePrimaryCtxRetain", device)  # the context that TensorRT uses too
             resources.callback(self._driver.cuDevicePrimaryCtxRelease, device)
-            self.make_current()
-            self._stream = self._call("cuStreamCreate", self._driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value)
-            resources.callback(self._driver.cuStreamDestroy, self._stream)
-            self._resources = resources.pop_all()
+            with self.current():
+                self._stream = self._call("cuStreamCreate", self._driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value)
+            self._context_held = resources.pop_all()
+        self._resources = ExitStack()
+        self._resources.callback(self._driver.cuStreamDestroy, self._stream)
         self.stream = int(self._stream)
 
     def close(self) -> None:
-        self._resources.close()
+        with self._context_held, self.current():
+            self._resources.close()
 
-    def make_current(self) -> None:
-        """Direct this thread's CUDA calls to this GPU."""
-        self._call("cuCtxSetCurrent", self._context)
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Direct this thread's CUDA calls to this GPU, and afterwards back to where the caller had them."""
+        self._call("cuCtxPushCurrent", self._context)
+        try:
+            yield
+        finally:
+            self._driver.cuCtxPopCurrent()
 
     def allocate(self, shape: tuple[int, ...], dtype: Any) -> Buffer:
         pointer = self._call("cuMemAlloc", max(1, math.prod(shape) * np.dtype(dtype).itemsize))

@@ -10,20 +10,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from edgefsl_runtime.backends.fixed_shapes import LARGEST_BATCH
+from edgefsl_runtime.backends.gpus import TENSORRT_MODULES
 from edgefsl_runtime.backends.scoring_graph import scoring_graph
 from edgefsl_runtime.backends.scoring_layout import LEAST_CAPACITY, head_shapes, next_power_of_two
 from edgefsl_runtime.errors import DeviceError
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.int8 import centre_activations, float_biases
 from edgefsl_runtime.model.layout import IMAGES
+from edgefsl_runtime.repairs import explain_missing_tensorrt, pip
 
 log = logging.getLogger(__name__)
 
 USUAL_TOP = 5
 """An engine gives at least this many classes, so that one serves any smaller number of candidates."""
 MOST_ROWS = 2**17
-_RTX = "tensorrt_rtx"
-_MODULES = ("tensorrt", _RTX)
+_RTX = TENSORRT_MODULES[-1]
 
 
 @dataclass(frozen=True)
@@ -104,21 +105,17 @@ class Library:
         return bytes(self.require(builder.build_serialized_network(network, config), "build the engine"))
 
 
-def has_tensorrt() -> bool:
-    return any(importlib.util.find_spec(name) for name in _MODULES)
-
-
 def import_tensorrt(*, without_gpu: bool = False) -> Library:
     """TensorRT, or else TensorRT for RTX, which alone can build `without_gpu`."""
-    for name in (_RTX,) if without_gpu else _MODULES:
+    for name in (_RTX,) if without_gpu else TENSORRT_MODULES:
         if importlib.util.find_spec(name):
             return _load(name)
     if without_gpu:
         raise DeviceError(
-            "With no GPU, only TensorRT for RTX builds engines. Run `pip install tensorrt-rtx-cu13`, or leave "
+            f"With no GPU, only TensorRT for RTX builds engines. Run {pip('install tensorrt-rtx-cu13')}, or leave "
             "--format out: --device tensorrt builds an engine on the device itself."
         )
-    raise DeviceError("TensorRT is not installed. Install the `tensorrt` extra: pip install '.[tensorrt]'")
+    raise DeviceError(explain_missing_tensorrt())
 
 
 @functools.cache  # TensorRT keeps the first logger that it is given, for the life of the process

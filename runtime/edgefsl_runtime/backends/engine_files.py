@@ -6,14 +6,15 @@ import json
 import logging
 import tempfile
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from edgefsl_runtime.atomic import replacing
 from edgefsl_runtime.backends.engine_builder import Library, Recipe
-from edgefsl_runtime.errors import DeviceError
-from edgefsl_runtime.model.folder import cache_folder
+from edgefsl_runtime.errors import DeviceError, ModelError
+from edgefsl_runtime.model.cache import cache_folder, is_trusted, trust
+from edgefsl_runtime.model.folder import ENGINE_FILE, read_file
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +40,8 @@ class EngineFile:
         """The engine, if it is whole and of this origin."""
         label = self._label()
         if all(label.get(key) == value for key, value in asdict(origin).items()):
-            with contextlib.suppress(OSError):
-                plan = self.path.read_bytes()
+            with contextlib.suppress(ModelError):
+                plan = read_file(self.path.parent, self.path.name)
                 return plan if hashlib.sha256(plan).hexdigest() == label.get("sha256") else None
         return None
 
@@ -60,13 +61,21 @@ class EngineFile:
 
     def _label(self) -> dict[str, Any]:
         try:
-            return dict(json.loads(Path(f"{self.path}.json").read_bytes()))
-        except (OSError, ValueError, TypeError):
+            return {**json.loads(read_file(self.path.parent, f"{self.path.name}.json"))}
+        except (ModelError, ValueError, TypeError, RecursionError):
             return {}
 
     def _write_label(self, label: dict[str, Any]) -> None:
         with replacing(Path(f"{self.path}.json")) as path:
             path.write_text(json.dumps(label, indent=2) + "\n")
+
+
+def trust_engine(folder: Path) -> None:
+    """Let this account run a model folder's engine, as it is now."""
+    if not (folder / ENGINE_FILE).exists():
+        raise ModelError(f"{folder} has no {ENGINE_FILE}. Only an engine needs to be trusted.")
+    if not trust("engine", read_file(folder, ENGINE_FILE)):
+        raise DeviceError(f"Cannot write the cache {cache_folder()}. Set EDGEFSL_CACHE to a writable folder.")
 
 
 def build_into(file: EngineFile, library: Library, recipe: Recipe, origin: Origin) -> bytes:
@@ -83,7 +92,7 @@ def build_into(file: EngineFile, library: Library, recipe: Recipe, origin: Origi
 def load_engine(
     library: Library, recipe: Recipe, gpu: str, deserialise: Callable[[bytes], Any], *, shipped: Path | None = None
 ) -> tuple[Any, EngineFile]:
-    """The `shipped` engine if it fits, else the cache's, else a new one. `deserialise` gives None for a bad one."""
+    """The `shipped` engine if it fits and is trusted, else the cache's, else a new one. `deserialise` may give None."""
     from filelock import FileLock
 
     def load(file: EngineFile, origin: Origin) -> Any:
@@ -93,11 +102,16 @@ def load_engine(
     origin = Origin(recipe.digest, library.version, gpu)
     if shipped is not None:
         file = EngineFile(shipped)
-        if (
-            engine := load(file, Origin(origin.recipe, origin.tensorrt, None if library.portable else gpu))
-        ) is not None:
+        plan = file.read(replace(origin, gpu=None) if library.portable else origin)
+        # Loading an engine runs the native code in it, and whoever made the folder wrote its label too.
+        if plan is not None and not is_trusted("engine", plan):
+            log.warning(
+                "%s was built elsewhere, and is not run until `edgefsl models trust %s`.", shipped, shipped.parent
+            )
+        elif plan is not None and (engine := deserialise(plan)) is not None:
             return engine, file
-        log.info("%s is damaged, or for another TensorRT, GPU or number of candidates. It is not used.", shipped)
+        else:
+            log.info("%s is damaged, or for another TensorRT, GPU or number of candidates. It is not used.", shipped)
     folder = cache_folder() / "engines"
     file = EngineFile(folder / f"{hashlib.sha256(repr(origin).encode()).hexdigest()[:32]}.engine")
     if (engine := load(file, origin)) is not None:  # a read-only cache serves what it has

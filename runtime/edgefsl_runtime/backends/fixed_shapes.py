@@ -12,6 +12,7 @@ import numpy as np
 from edgefsl_runtime.backends.contract import Backend
 from edgefsl_runtime.backends.onnx_session import first_line
 from edgefsl_runtime.backends.scoring_layout import head_inputs, next_power_of_two
+from edgefsl_runtime.backends.trial import require_tame
 from edgefsl_runtime.enrollment.head import Head
 from edgefsl_runtime.errors import DeviceError, EdgeFSLError
 from edgefsl_runtime.model.folder import Model
@@ -23,8 +24,9 @@ Outcome = TypeVar("Outcome")
 Step = Callable[[Sequence[np.ndarray], Sequence[str]], list[np.ndarray]]
 """Runs up to its batch size of images, and returns the named outputs with a row for each slot of the batch."""
 
-# Backends on one GPU take turns: an allocation by one would spoil a CUDA graph that another is capturing.
-_TURNS: dict[int, threading.Lock] = {}
+# All backends take turns. While onnxruntime captures a CUDA graph, CUDA forbids allocations and plain copies in the
+# whole process, on other GPUs too.
+_TURN = threading.Lock()
 
 
 @dataclass
@@ -50,13 +52,13 @@ class FixedShapeBackend(Backend):
 
     def __init__(self, model: Model, *, top: int, half: bool, index: int) -> None:
         super().__init__(model, top=top, half=half)
+        require_tame(model)
         self._index = index
-        self._turn = _TURNS.setdefault(index, threading.Lock())
         self._residents: dict[tuple, _Resident] = {}
         self._closed = False
 
     def close(self) -> None:
-        with self._turn:
+        with _TURN:
             if not self._closed:
                 self._closed = True
                 self._residents.clear()
@@ -90,7 +92,7 @@ class FixedShapeBackend(Backend):
             raise
 
     def _on_device(self, work: Callable[[], Outcome]) -> Outcome:
-        with self._turn:
+        with _TURN:
             if self._closed:
                 raise DeviceError(f"{self.device} has been closed.")
             try:
@@ -126,7 +128,7 @@ class FixedShapeBackend(Backend):
                 del self._residents[next(iter(self._residents))]
             self._residents[shapes] = _Resident({name: self._allocate(array) for name, array in inputs.items()}, head)
             return self._residents[shapes]
-        resident = self._residents[shapes]
+        resident = self._residents[shapes] = self._residents.pop(shapes)
         resident.head = None  # an interrupted copy must not pass for the old head
         for name, array in inputs.items():
             self._overwrite(resident.buffers[name], array)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgefsl_runtime.enrollment.head import Head, Ranking
+from edgefsl_runtime.enrollment.head import PADDING_SCORE, Head, Ranking
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.layout import EMBEDDINGS
 
@@ -10,8 +10,6 @@ TOP_NEGATIVES = 4
 LEAST_CAPACITY = 64
 RANKING = "ranking"
 """The second output: `Ranking`'s fields side by side in float32, so that one copy brings them off a GPU."""
-
-_MASKED = -1000.0  # far below any cosine
 
 
 def output_widths(model: Model, top: int) -> dict[str, int]:
@@ -54,7 +52,7 @@ def head_inputs(head: Head, top: int, *, doubling: bool) -> dict[str, np.ndarray
         "head_centre": head.space.centre,
         "head_projection": head.space.projection,
         "head_rows": rows,
-        "head_mask": np.where(np.arange(len(rows)) < len(head.rows), 0.0, _MASKED),
+        "head_mask": np.where(np.arange(len(rows)) < len(head.rows), 0.0, PADDING_SCORE),
         "head_negatives": pad(head.negatives, TOP_NEGATIVES),
     }
     return {name: np.ascontiguousarray(array, np.float32) for name, array in inputs.items()}

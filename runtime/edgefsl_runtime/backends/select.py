@@ -29,10 +29,8 @@ def open_backend(model: Model, device: str = "auto", *, top: int = 5) -> Backend
     """A named device is used or this raises. `auto` takes the first that works of CUDA, TensorRT and the CPU."""
     kind, index = parse_device(device)
     if kind == "auto" and gpus.count_gpus():
-        from edgefsl_runtime.backends.engine_builder import has_tensorrt
-
         failures = []
-        for name in ("cuda", "tensorrt") if has_tensorrt() else ("cuda",):
+        for name in ("cuda", "tensorrt") if gpus.has_tensorrt() else ("cuda",):
             try:
                 return open_backend(model, name, top=top)
             except DeviceError as error:

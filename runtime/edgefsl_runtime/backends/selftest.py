@@ -55,12 +55,12 @@ def _try(backend: Backend, trial: str, head: Head, count: int, *, first: int) ->
     images = list(reference_images(backend.model.manifest.size)[chosen])
     embeddings, ranking = backend.embed(images), backend.rank(images, head)
     cosine = float(dot(embeddings, backend.model.reference[chosen]).min())
-    scores, shown = head.score(embeddings), min(backend.top, len(head.rows))
-    nearest_negative = (unit(head.space.project(embeddings)) @ head.negatives.T).max(axis=1, initial=0)
+    expected, shown = head.rank(embeddings), min(backend.top, len(head.rows))
+    scores_of_named = np.take_along_axis(head.score(embeddings), ranking.classes[:, :shown] % len(head.rows), axis=1)
     differences = [
-        ranking.scores[:, :shown] + np.sort(-scores)[:, :shown],
-        ranking.scores[:, :shown] - np.take_along_axis(scores, ranking.classes[:, :shown] % len(head.rows), axis=1),
-        np.maximum(ranking.negative_scores[:, 0], 0) - nearest_negative,  # padding scores zero
+        ranking.scores[:, :shown] - expected.scores[:, :shown],
+        ranking.scores[:, :shown] - scores_of_named,  # classes that tie may come in either order
+        ranking.negative_scores[:, 0].clip(0) - expected.negative_scores[:, 0].clip(0),  # padding scores zero
     ]
     error = max(float(np.abs(difference).max()) for difference in differences)
     if cosine < LEAST_AGREEMENT[backend.precision] or error > _SCORE_TOLERANCE:

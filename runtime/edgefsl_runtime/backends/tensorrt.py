@@ -1,6 +1,7 @@
 """The TensorRT backend: one engine for backbone and scoring, pinned buffers and CUDA graphs. No onnxruntime."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from edgefsl_runtime.backends.engine_builder import USUAL_TOP, Recipe, import_te
 from edgefsl_runtime.backends.engine_files import load_engine
 from edgefsl_runtime.backends.fixed_shapes import FixedShapeBackend, Outcome, Step
 from edgefsl_runtime.backends.scoring_layout import output_widths
+from edgefsl_runtime.errors import DeviceError
 from edgefsl_runtime.model.folder import ENGINE_FILE, Model
 from edgefsl_runtime.model.layout import IMAGES
 
@@ -59,13 +61,15 @@ class TensorRtBackend(FixedShapeBackend):
         self._new_context()  # a GPU that this TensorRT does not support shows now, and not as a wrong engine
 
     def _dispatch(self, work: Callable[[], Outcome]) -> Outcome:
-        self._gpu.make_current()
-        return work()
+        with self._gpu.current():
+            return work()
 
     def _release(self) -> None:
-        self._contexts.clear()  # TensorRT's objects must go in this order, and before the memory that they use
-        self._context_options = self._kernels = self._engine = self._runtime = None
-        self._gpu.close()
+        with suppress(DeviceError), closing(self._gpu), self._gpu.current():
+            with suppress(DeviceError):  # after a fault on the GPU, every call fails
+                self._gpu.wait()  # a run may have been interrupted
+            self._contexts.clear()  # TensorRT's objects must go in this order, and before the memory that they use
+            self._context_options = self._kernels = self._engine = self._runtime = None
 
     def _allocate(self, array: np.ndarray) -> Buffer:
         buffer = self._gpu.allocate(array.shape, array.dtype)

@@ -8,6 +8,7 @@ from edgefsl_runtime.vectors import unit
 
 EVERY_OBJECT = -1
 """The owner of a negative row that rules out all objects."""
+PADDING_SCORE = -1000.0  # far below any cosine
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,13 +52,12 @@ class Head:
 
     def score(self, embeddings: np.ndarray) -> np.ndarray:
         """The cosine of each of (N, D) `embeddings` with each class, (N, C): what the scoring graph computes."""
-        return unit(self.space.project(embeddings)) @ self.rows.T
+        return self._cosines(embeddings)[0]
 
     def rank(self, embeddings: np.ndarray) -> "Ranking":
         """What a backend's `rank` gives, for embeddings that are already at hand."""
-        queries = unit(self.space.project(embeddings))
-        scores = np.pad(queries @ self.rows.T, ((0, 0), (0, 1)), constant_values=-1000)
-        negative_scores = queries @ self.negatives.T
+        scores, negative_scores = self._cosines(embeddings)
+        scores = np.pad(scores, ((0, 0), (0, 1)), constant_values=PADDING_SCORE)
         classes, negatives = np.argsort(-scores, axis=1), np.argsort(-negative_scores, axis=1)
         ranked = (np.take_along_axis(scores, classes, 1), np.take_along_axis(negative_scores, negatives, 1))
         return Ranking(classes, ranked[0], negatives, ranked[1], np.logaddexp.reduce(scores, axis=1, keepdims=True))
@@ -79,6 +79,10 @@ class Head:
                 and all(self.negative_owners[row] not in (best, EVERY_OBJECT) for row in real)
             )
         return np.array(accepted, bool)
+
+    def _cosines(self, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        queries = unit(self.space.project(embeddings))
+        return queries @ self.rows.T, queries @ self.negatives.T
 
 
 @dataclass(frozen=True)

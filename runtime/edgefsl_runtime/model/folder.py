@@ -1,17 +1,18 @@
 """The model folder: `model.onnx`, `manifest.json`, `arrays.safetensors`, and perhaps a TensorRT engine."""
 
 import os
+import stat
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import platformdirs
 import safetensors.numpy
 
 from edgefsl_runtime.enrollment.attention import Generator
 from edgefsl_runtime.errors import EdgeFSLError, ModelError
 from edgefsl_runtime.model.base_classes import BaseClasses
+from edgefsl_runtime.model.cache import trust
 from edgefsl_runtime.model.layout import EMBEDDINGS, IMAGES
 from edgefsl_runtime.model.manifest import Manifest
 from edgefsl_runtime.model.reference import REFERENCE_COUNT
@@ -24,6 +25,12 @@ MANIFEST_FILE = "manifest.json"
 ARRAYS_FILE = "arrays.safetensors"
 ENGINE_FILE = "model.engine"
 ENGINE_LABEL_FILE = "model.engine.json"
+
+_LARGEST_FILE = 2**31  # protobuf's limit
+_LARGEST_JSON = 2**24
+_LARGEST_VALUE = 1e4  # the arrays hold unit vectors and weights; squares of these stay far from overflow
+_MOST_SAMPLES = 4096
+_REMEDY = "Export or pull the model again."
 
 
 @dataclass(frozen=True)
@@ -43,8 +50,18 @@ class Model:
         width = self.manifest.dimension
         if self.reference.shape != (REFERENCE_COUNT, width) or self.background.shape[1:] != (width,):
             raise ModelError("Its arrays do not have the manifest's dimension.")
-        if not len(self.background) or (self.base and self.base.weights.shape[1] != width):
-            raise ModelError("Its arrays do not have the manifest's dimension.")
+        if self.base and (self.base.weights.shape[1] != width or self.base.held_out_labels.ndim != 1):
+            raise ModelError("Its base classes do not have the manifest's dimension.")
+        samples = [self.background, *([self.base.residuals, self.base.held_out] if self.base else [])]
+        if not len(self.background) or max(map(len, samples)) > _MOST_SAMPLES:
+            raise ModelError(f"It must have from 1 to {_MOST_SAMPLES} sample embeddings of each kind.")
+        if self.generator and self.base and self.generator.keys.shape != self.base.weights.shape:
+            raise ModelError("Its generator belongs to other base classes.")
+        if width > 4096:  # enrolling holds about four float32 (D, D) matrices
+            import psutil
+
+            if 16 * width**2 > psutil.virtual_memory().total:
+                raise ModelError(f"Embeddings of {width} values need more memory than this machine has.")
         if (self.generator and not self.base) or (
             self.manifest.preferred_weights == "attention" and not self.generator
         ):
@@ -52,14 +69,9 @@ class Model:
 
     @classmethod
     def load(cls, folder: Path) -> "Model":
+        described, stored = read_file(folder, MANIFEST_FILE), read_file(folder, ARRAYS_FILE)
         try:
-            manifest = Manifest.from_json((folder / MANIFEST_FILE).read_bytes())
-            stored = safetensors.numpy.load((folder / ARRAYS_FILE).read_bytes())
-            arrays = {
-                key: array.astype(np.float32) if array.dtype.kind == "f" else array for key, array in stored.items()
-            }
-            if not all(np.isfinite(array).all() for array in arrays.values()):
-                raise ValueError("its arrays are not finite")
+            manifest, arrays = Manifest.from_json(described), _parse_arrays(stored)
             base, generator = _group(arrays, "base."), _group(arrays, "generator.")
             return cls(
                 folder,
@@ -69,13 +81,11 @@ class Model:
                 BaseClasses(manifest.base_classes, **base) if base or manifest.base_classes else None,
                 Generator(**generator) if generator else None,
             )
-        except FileNotFoundError as error:
-            missing = Path(error.filename).name
-            raise ModelError(
-                f"{folder} is not a model folder: it has no {missing}. `edgefsl export` makes one."
-            ) from None
-        except (OSError, ValueError, TypeError, KeyError, safetensors.SafetensorError, EdgeFSLError) as error:
-            raise ModelError(f"Cannot load the model in {folder}: {str(error).rstrip('.')}.") from None
+        except EdgeFSLError as error:
+            reason = str(error)
+        except (ValueError, TypeError, KeyError, safetensors.SafetensorError):
+            reason = f"Its {ARRAYS_FILE} is damaged. {_REMEDY}"
+        raise ModelError(f"Cannot load the model in {folder}. {reason}")
 
     def read_graph(self) -> "onnx.ModelProto":
         import onnx  # slow to load, and a cached graph does not need it
@@ -85,11 +95,12 @@ class Model:
 
         path = self.folder / GRAPH_FILE
         try:
-            graph = onnx.load_model_from_string(path.read_bytes())
-        except (OSError, DecodeError) as error:
-            reason = getattr(error, "strerror", None) or "it is damaged"
-            raise ModelError(f"Cannot read {path}: {reason}. Export or pull the model again.") from None
-        if any(tensor.external_data for tensor in all_tensors(graph)):
+            graph = onnx.load_model_from_string(read_file(self.folder, GRAPH_FILE))
+        except DecodeError:
+            graph = onnx.ModelProto()
+        if not graph.graph.node:
+            raise ModelError(f"{path} is damaged. {_REMEDY}")
+        if any(tensor.external_data or tensor.data_location for tensor in all_tensors(graph)):
             raise ModelError(f"{path} refers to other files, which a model folder may not do.")
         inputs = {
             value.name: [axis.dim_value for axis in value.type.tensor_type.shape.dim] for value in graph.graph.input
@@ -107,14 +118,30 @@ class Model:
             fields = asdict(part) if part else {}
             arrays |= {prefix + key: value for key, value in fields.items() if key != "names"}
         self.folder.mkdir()
-        (self.folder / GRAPH_FILE).write_bytes(graph.SerializeToString())
+        (self.folder / GRAPH_FILE).write_bytes(content := graph.SerializeToString())
+        trust("graph", content)
         (self.folder / MANIFEST_FILE).write_text(self.manifest.to_json(), encoding="utf-8")
         contiguous = {key: np.array(array, order="C") for key, array in arrays.items()}
         (self.folder / ARRAYS_FILE).write_bytes(safetensors.numpy.save(contiguous))
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("EDGEFSL_CACHE") or platformdirs.user_cache_path("edgefsl"))
+def read_file(folder: Path, name: str) -> bytes:
+    """The bytes of an ordinary file that lies in `folder`. A FIFO or a device is never opened."""
+    path, most = folder / name, _LARGEST_JSON if name.endswith(".json") else _LARGEST_FILE
+    try:
+        if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
+            reason = "it is a link that leads out of the folder. Put a copy of the file in its place"
+        elif not stat.S_ISREG((status := path.stat()).st_mode):
+            reason = "it is not an ordinary file"
+        elif status.st_size > most:
+            reason = f"it is larger than the limit of {most >> 20} MiB"
+        else:
+            return path.read_bytes()
+    except FileNotFoundError:
+        raise ModelError(f"{folder} is not a model folder: it has no {name}. `edgefsl export` makes one.") from None
+    except OSError as error:
+        reason = error.strerror or str(error)
+    raise ModelError(f"Cannot read {path}: {reason}.")
 
 
 def check_replaceable(folder: Path) -> None:
@@ -123,11 +150,23 @@ def check_replaceable(folder: Path) -> None:
         return
     if not folder.is_dir():
         raise ModelError(f"{folder} is a file, and a model is a folder. Choose another path.")
+    if os.path.ismount(folder):
+        raise ModelError(f"{folder} is a mount point, which cannot be replaced whole. Choose a folder inside it.")
     names = {path.name for path in folder.iterdir()}
     own = {GRAPH_FILE, MANIFEST_FILE, ARRAYS_FILE}
     if names and names - {ENGINE_FILE, ENGINE_LABEL_FILE} != own:
         others = names - own - {ENGINE_FILE, ENGINE_LABEL_FILE}
         raise ModelError(f"{folder} already holds other files ({min(others or names)}). Choose an empty folder.")
+
+
+def _parse_arrays(stored: bytes) -> dict[str, np.ndarray]:
+    arrays = safetensors.numpy.load(stored)
+    for key, array in arrays.items():
+        if key != "base.held_out_labels":
+            if array.dtype.kind != "f" or not (np.abs(array) <= _LARGEST_VALUE).all():
+                raise ValueError(key)
+            arrays[key] = array.astype(np.float32)
+    return arrays
 
 
 def _group(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:

@@ -1,11 +1,16 @@
 """`manifest.json`: what a model folder says about itself."""
 
 import json
-import math
-from dataclasses import asdict, dataclass
+import reprlib
+import unicodedata
+from dataclasses import MISSING, asdict, dataclass, fields, replace
+
+from edgefsl_runtime.errors import InputError, ModelError
+from edgefsl_runtime.gallery.names import clean_name
 
 FORMAT = 1
 MAX_SIZE = 2048
+_LONGEST_TEXT = 1000
 PRECISIONS = ("fp32", "fp16", "int8")
 
 
@@ -28,26 +33,51 @@ class Manifest:
 
     def __post_init__(self) -> None:
         valid = {
-            "name": isinstance(self.name, str),
+            "name": _is_text(self.name) and not any(map(_is_control, self.name)),  # it is shown on terminals
             "size": isinstance(self.size, int) and 8 <= self.size <= MAX_SIZE,
             "dimension": isinstance(self.dimension, int) and self.dimension > 0,
+            "mean": isinstance(self.mean, tuple) and all(map(_is_number, self.mean)),
+            "std": isinstance(self.std, tuple) and all(map(_is_number, self.std)),
             "precision": self.precision in PRECISIONS,
-            "scale": self.scale is None or (isinstance(self.scale, int | float) and math.isfinite(self.scale)),
+            "licence": isinstance(self.licence, str | None),  # timm has None for some
+            "scale": self.scale is None or _is_number(self.scale),
             "preferred_weights": self.preferred_weights in ("imprint", "attention"),
-            "base_classes": all(isinstance(name, str) for name in self.base_classes),
+            "base_classes": isinstance(self.base_classes, tuple) and all(map(_is_text, self.base_classes)),
         }
         for field, is_valid in valid.items():
             if not is_valid:
-                raise ValueError(f"the manifest's {field} cannot be {getattr(self, field)!r:.80}")
+                raise ModelError(f"A manifest's {field} cannot be {reprlib.repr(getattr(self, field)):.80}.")
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=2, ensure_ascii=False) + "\n"
 
     @classmethod
     def from_json(cls, data: bytes) -> "Manifest":
-        """Raises ValueError or TypeError for anything but a manifest that this version reads."""
-        fields = dict(json.loads(data))
-        if (version := fields.pop("format", None)) != FORMAT:
-            raise ValueError(f"it has format {version!r:.20} and this edgefsl reads format {FORMAT}; upgrade edgefsl")
-        fields |= {key: tuple(value) for key, value in fields.items() if isinstance(value, list)}
-        return cls(**fields)
+        """Raises ModelError for anything but a manifest that this version reads. It may be UTF-16, or have a BOM."""
+        try:
+            given = {**json.loads(data)}
+        except (ValueError, TypeError, RecursionError):
+            raise ModelError("Its manifest is not JSON, or was not saved as UTF-8.") from None
+        if (version := given.pop("format", None)) != FORMAT:
+            raise ModelError(f"It has format {reprlib.repr(version):.20}, and this edgefsl reads {FORMAT}. Upgrade it.")
+        known, needed = {each.name for each in fields(cls)}, {e.name for e in fields(cls) if e.default is MISSING}
+        if odd := (given.keys() - known) | (needed - given.keys()):
+            raise ModelError(f"Its manifest {'lacks' if min(odd) in known else 'cannot have'} {min(odd)!r:.40}.")
+        given |= {key: tuple(value) for key, value in given.items() if isinstance(value, list)}
+        manifest = cls(**given)
+        try:
+            return replace(manifest, base_classes=tuple(map(clean_name, manifest.base_classes)))
+        except InputError as error:
+            raise ModelError(f"One of its base classes has a name that cannot be used. {error}") from None
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and len(value) <= _LONGEST_TEXT
+
+
+def _is_control(character: str) -> bool:
+    return unicodedata.category(character) in ("Cc", "Cs")
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and abs(value) <= 1e6

@@ -1,12 +1,10 @@
 """Ready-made models. The package holds their graphs without weights; the publisher's are fetched on first use."""
 
 import difflib
-import hashlib
 import json
-import logging
 import os
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import safetensors.numpy
@@ -14,9 +12,9 @@ import safetensors.numpy
 from edgefsl_runtime.atomic import expand_home, replacing
 from edgefsl_runtime.backends.cpu import CpuBackend
 from edgefsl_runtime.errors import DeviceError, ModelError
-from edgefsl_runtime.model.folder import MANIFEST_FILE, Model, cache_folder, check_replaceable
-
-log = logging.getLogger(__name__)
+from edgefsl_runtime.model.cache import cache_folder
+from edgefsl_runtime.model.folder import MANIFEST_FILE, Model, check_replaceable
+from edgefsl_runtime.model.hub import Weights
 
 PRESET_FOLDER = Path(__file__).with_name("preset_graphs")
 WEIGHTS_FILE = "weights.json"
@@ -26,20 +24,8 @@ WEIGHTS_FILE = "weights.json"
 PRESETS = {"fast": "mobilenetv4-176", "default": "mobilenetv3-192", "accurate": "dinov2-mobilenetv3-224"}
 
 
-@dataclass(frozen=True)
-class Weights:
-    """Where a preset's weights are published, and what they must hash to."""
-
-    repository: str
-    revision: str
-    sha256: str
-    megabytes: int
-    prefix: str
-    """What the graph puts before each of their names."""
-
-    @classmethod
-    def of(cls, preset: str) -> list["Weights"]:
-        return [cls(**entry) for entry in json.loads((PRESET_FOLDER / preset / WEIGHTS_FILE).read_bytes())]
+def weights_of(preset: str) -> list[Weights]:
+    return [Weights(**entry) for entry in json.loads((PRESET_FOLDER / preset / WEIGHTS_FILE).read_bytes())]
 
 
 def locate(model: str | os.PathLike[str]) -> str:
@@ -103,19 +89,28 @@ def _assemble(preset: str, *, again: bool = False) -> None:
     from edgefsl_runtime.model.graph import fold_batch_norm
 
     folder = _cached_folder(preset)
+    remedy = (
+        f"Connect once, or run `edgefsl models pull {preset} --out DIR` elsewhere and give the copy as --model DIR."
+    )
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.parent / ".lock"):  # two first uses at once fetch once
             if is_cached(preset) and not again:
                 return
+            for leftover in folder.parent.glob(".*.*"):  # of a process that was killed as it wrote
+                shutil.rmtree(leftover, ignore_errors=True)
+            weights = {
+                source.prefix + key: array
+                for source in weights_of(preset)
+                for key, array in safetensors.numpy.load(source.fetch(remedy=remedy)).items()
+            }
             with replacing(folder) as new_folder:
-                skeleton = Model.load(PRESET_FOLDER / preset)
+                # An installer may have made the package's files links, which a model folder cannot have.
+                (copy := new_folder.with_name("skeleton")).mkdir()
+                for file in (PRESET_FOLDER / preset).iterdir():
+                    shutil.copyfile(file, copy / file.name)
+                skeleton = Model.load(copy)
                 graph = skeleton.read_graph()
-                weights = {
-                    source.prefix + key: array
-                    for source in Weights.of(preset)
-                    for key, array in safetensors.numpy.load(_download(source, preset)).items()
-                }
                 for tensor in graph.graph.initializer:
                     if tensor.name in weights:
                         tensor.CopyFrom(numpy_helper.from_array(weights.pop(tensor.name), tensor.name))
@@ -125,23 +120,3 @@ def _assemble(preset: str, *, again: bool = False) -> None:
         raise ModelError(
             f"Cannot write the model cache {folder.parent}: {error.strerror}. Set EDGEFSL_CACHE to a writable folder."
         ) from None
-
-
-def _download(weights: Weights, preset: str) -> bytes:
-    from huggingface_hub import hf_hub_download
-
-    log.info("Fetching %s (%d MB) from huggingface.co, once", weights.repository, weights.megabytes)
-    for force in (False, True):  # a damaged copy in the hub's own cache is fetched afresh
-        try:
-            path = hf_hub_download(
-                weights.repository, "model.safetensors", revision=weights.revision, force_download=force
-            )
-            data = Path(path).read_bytes()
-        except Exception as error:  # the client's HTTP library, and so its errors, differ between versions
-            raise ModelError(
-                f"Cannot fetch {weights.repository} from huggingface.co ({type(error).__name__}). Connect once, or run "
-                f"`edgefsl models pull {preset} --out DIR` on another machine and pass the copy as --model DIR."
-            ) from None
-        if hashlib.sha256(data).hexdigest() == weights.sha256:
-            return data
-    raise ModelError(f"The download of {weights.repository} does not have the expected hash, so it was not used.")
