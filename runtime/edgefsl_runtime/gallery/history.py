@@ -145,6 +145,12 @@ def list_summaries(connection: sqlite3.Connection) -> list[tuple[str, str, int, 
     return rows
 
 
+def live_members(connection: sqlite3.Connection) -> list[tuple[str, bool, str]]:
+    """The name of each view in use, whether it is a negative, and its digest, sorted."""
+    rows = connection.execute("SELECT name, negative, digest FROM members WHERE removed IS NULL ORDER BY 1, 2, 3")
+    return [(str(name), bool(negative), str(digest)) for name, negative, digest in rows]
+
+
 def live_digests(connection: sqlite3.Connection, name: str, negative: bool) -> list[str]:
     query = "SELECT digest FROM members WHERE name = ? AND negative = ? AND removed IS NULL ORDER BY digest"
     return [str(digest) for (digest,) in connection.execute(query, [name, negative])]

@@ -12,10 +12,9 @@ from fastapi.concurrency import run_in_threadpool
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.gallery.checkup import GalleryCheck
 from edgefsl_runtime.gallery.database import read_revision
-from edgefsl_runtime.gallery.history import describe_undo
+from edgefsl_runtime.gallery.history import describe_undo, live_members
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery
 from edgefsl_runtime.recognizer import Recognizer
-from edgefsl_runtime.server.members import live_members
 from edgefsl_runtime.server.shapes import Forgetting, Renaming, TheStation, Undoing
 
 router = APIRouter(prefix="/api/gallery", tags=["gallery"])

@@ -12,10 +12,9 @@ from typing import NamedTuple
 
 from edgefsl_runtime.enrollment.views import View, digest_of
 from edgefsl_runtime.gallery.database import pack
-from edgefsl_runtime.gallery.history import Change
+from edgefsl_runtime.gallery.history import Change, live_members
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.store import Gallery
-from edgefsl_runtime.server.members import live_members
 
 
 class Pairing(NamedTuple):
