@@ -51,9 +51,10 @@ def fit_queries(names: Sequence[str], counts: np.ndarray, *, shots: int, queries
     """
     needed = shots + (queries or 1)
     if short := [f"{name} ({count})" for name, count in zip(names, counts, strict=True) if count < needed]:
+        advice = f"lower --shots{' or --queries' if queries else ''}" if counts.min() > 1 else "leave the class out"
         raise InputError(
             f"Too few photos in the class {some(short)}: an episode takes {needed} of each, {shots} as shots and "
-            f"{needed - shots} as queries. Add photos, or lower --shots{' or --queries' if queries else ''}."
+            f"{needed - shots} as queries. Add photos, or {advice}."
         )
     return queries or min(usual, int(counts.min()) - shots)
 

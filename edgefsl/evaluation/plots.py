@@ -39,14 +39,14 @@ def save_plots(evaluation: Evaluation, folder: Path) -> list[Path]:
     axes.grid(alpha=0.3)
     axes.legend()
 
-    confused = Figure(figsize=(10, 4), layout="constrained")
+    confused = Figure(figsize=(6, 4))
     axes = confused.subplots()
     last = evaluation.results[-1]
     mistakes = most_confused(last, evaluation.names)[::-1]
     axes.barh(range(len(mistakes)), [mistake.percent for mistake in mistakes])
     axes.set_yticks([])
     for row, mistake in enumerate(mistakes):  # matplotlib's own font covers few scripts, and reads $ as markup
-        ink = render_text(f"{mistake.truth:.36} → {mistake.guess:.36} ", 28)
+        ink = render_text(f"{mistake.truth} → {mistake.guess} ", 28)
         words = OffsetImage(255 - ink, cmap="gray", dpi_cor=False)
         place = axes.get_yaxis_transform()
         axes.add_artist(AnnotationBbox(words, (0, row), xycoords=place, box_alignment=(1, 0.5), frameon=False))
@@ -56,7 +56,7 @@ def save_plots(evaluation: Evaluation, folder: Path) -> list[Path]:
     files = {folder / "accuracy.png": accuracy, folder / "confused.png": confused}
     for file, figure in files.items():
         try:
-            figure.savefig(file, dpi=150)
+            figure.savefig(file, dpi=150, bbox_inches="tight")  # which grows to hold names of any length
         except OSError as error:
             raise InputError(f"Cannot write {file}: {error.strerror}.") from None
     return list(files)

@@ -9,10 +9,12 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from edgefsl.training.files import check_weights
 from edgefsl.training.networks import USUAL_SIZES, build_network
 from edgefsl.training.recipe import Recipe
 from edgefsl_runtime.backends.onnx_session import first_line
 from edgefsl_runtime.errors import InputError, ModelError
+from edgefsl_runtime.model.hub import is_downloaded, require_answer
 from edgefsl_runtime.model.manifest import MAX_SIZE
 
 _PRETRAINED_DIM = 512
@@ -85,7 +87,13 @@ class Backbone(nn.Module):
             licence=(config.get("license") or "") if pretrained else "",
             **shape,
         )
-        return cls(spec, trunk)
+        backbone = cls(spec, trunk)
+        if recipe.backbone.count(":") > 1:  # a hub's or a folder's model may differ from the architecture that it names
+            try:
+                check_weights(cls(spec).trunk, trunk.state_dict())
+            except ValueError:
+                raise ModelError(f"{recipe.backbone} alters {spec.name}, so its checkpoint would not open.") from None
+        return backbone
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         """`inputs` are images, or (N, F) outputs of `run_trunk` that were kept because the trunk is frozen."""
@@ -162,11 +170,15 @@ def _timm_trunk(name: str, *, size: int | None, maps: bool, pretrained: bool) ->
     import timm
 
     options: dict[str, Any] = {"pretrained": pretrained, "num_classes": 0} | ({"global_pool": ""} if maps else {})
+    model = name.removeprefix("timm:")
     try:
-        trunk = timm.create_model(name.removeprefix("timm:"), **options)
+        published = timm.get_pretrained_cfg(model) if pretrained and timm.is_model(model) else None
+        if published and published.hf_hub_id and not is_downloaded(published.hf_hub_id):
+            require_answer(published.hf_hub_id)
+        trunk = timm.create_model(model, **options)
         config: Any = trunk.pretrained_cfg
         if size not in (None, config["input_size"][-1]) and config.get("fixed_input_size"):
-            trunk = timm.create_model(name.removeprefix("timm:"), img_size=size, **options)
+            trunk = timm.create_model(model, img_size=size, **options)
     except Exception as error:  # timm and the hub client raise many kinds, for a wrong name as for no network
         raise ModelError(
             f"Cannot load {name}: {first_line(error)}. Check the name and the network, or use --from-scratch."

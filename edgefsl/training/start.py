@@ -48,7 +48,7 @@ def make_plan(recipe: Recipe, data: TrainingData, *, tuning: bool, processes: in
             usual = 3 if generates else 16
             queries = fit_queries(data.base.names, counts, shots=shots, queries=recipe.queries, usual=usual)
         except InputError as error:
-            raise InputError(f"{error} A tenth of each class is held out, and is not counted.") from None
+            raise InputError(f"{error} Held-out photos do not count. --method imprint needs no episodes.") from None
     batch = recipe.batch or (4 if kind.fixed_ways else 1 if kind.episodic else 32 if tuning else 64)
     if not kind.episodic and batch < 2:
         raise InputError("--batch must be at least 2 photos.")

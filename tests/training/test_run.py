@@ -2,7 +2,9 @@
 
 import shutil
 
+import huggingface_hub
 import pytest
+import timm
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -111,6 +113,24 @@ def test_a_pretrained_trunk_keeps_its_statistics_and_with_freeze_its_weights(fre
     assert "backbone.neck.weight" in changed
     assert not any("running" in name for name in changed)
     assert any(".trunk." in name for name in changed) != freeze
+
+
+def test_a_backbone_that_its_checkpoint_could_not_rebuild_is_refused(photos, tmp_path):
+    changes = {"stem_width": 8}
+    timm.models._hub.save_for_hf(timm.create_model("test_resnet", **changes), tmp_path / "own", model_args=changes)
+    with pytest.raises(EdgeFSLError, match="would not open"):
+        train(photos, tmp_path / "model.pt", small(backbone=f"timm:local-dir:{tmp_path / 'own'}", size=32))
+
+
+def test_a_silent_network_is_asked_only_once_for_published_weights(photos, tmp_path, monkeypatch):
+    def silence(*arguments, **options):
+        raise TimeoutError("no answer")
+
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *arguments, **options: None)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", silence)
+    monkeypatch.setattr(timm, "create_model", lambda *arguments, **options: pytest.fail("went on to download"))
+    with pytest.raises(EdgeFSLError, match=r"no answer.*--from-scratch"):
+        train(photos, tmp_path / "model.pt")
 
 
 def test_rotations_become_classes(photos, tmp_path):
