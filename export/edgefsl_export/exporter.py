@@ -20,6 +20,7 @@ from edgefsl_runtime.enrollment.attention import Generator
 from edgefsl_runtime.errors import InputError, ModelError
 from edgefsl_runtime.model.base_classes import BaseClasses
 from edgefsl_runtime.model.folder import Model
+from edgefsl_runtime.model.hub import import_hub
 from edgefsl_runtime.model.manifest import MAX_SIZE, Manifest
 from edgefsl_runtime.model.presets import load_model
 from edgefsl_runtime.model.reference import reference_images
@@ -82,6 +83,7 @@ def export_timm(
 ) -> ParityReport:
     """Export the features that timm returns with `num_classes=0`. `options` go to `export_model`."""
     Target.of(out, **{key: options[key] for key in ("precision", "format", "photos") if key in options})  # fail early
+    import_hub()  # before timm does, which would leave its telemetry on
     from edgefsl_export.timm_models import load_timm
 
     model = load_timm(name, size=size, checkpoint=checkpoint)

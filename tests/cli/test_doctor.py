@@ -11,7 +11,6 @@ from tests.pictures import save_photos, scene
 BREAKAGES = {
     "no libGL": ("cv2", "raise ImportError('libGL.so.1: cannot open shared object file')", "apt install libgl1"),
     "one of two variants removed": ("cv2", "", "uninstall -y opencv-"),
-    "built for NumPy 1": ("cv2", "raise ImportError('numpy.core.multiarray failed to import')", "numpy<2"),
     "mixed files": ("onnxruntime", "raise TypeError('unexpected argument')", "uninstall -y onnxruntime"),
     "no NumPy": ("numpy", "raise ModuleNotFoundError('No module named numpy', name='numpy')", "--no-deps numpy=="),
 }
@@ -49,6 +48,10 @@ def test_a_jetson_is_not_sent_to_pips_builds(monkeypatch, module):
     monkeypatch.setattr(repairs.platform, "release", lambda: "5.15.148-tegra")
     advice = repairs.explain_failure(module, ModuleNotFoundError("No module", name=module))
     assert "jetpack" in advice.lower() and "pip install" not in advice
+
+
+def test_a_library_built_for_numpy_1_is_not_installed_again():
+    assert "numpy<2" in repairs.explain_failure("cv2", ImportError("numpy.core.multiarray failed to import"))
 
 
 def test_advice_names_this_python_if_another_pip_is_on_the_path(monkeypatch):

@@ -182,11 +182,21 @@ def test_a_graph_may_not_name_other_files(folder, external):
     assert_refused(folder, "refers to other files")
 
 
+def test_a_graph_is_never_taken_for_onnxruntimes_own_format(folder, monkeypatch):
+    monkeypatch.setattr(trial, "_find_fault", lambda model, size: None)
+    graph = onnx.load(folder / "model.onnx")
+    graph.producer_name = "ORTM"  # that format's mark, at its place
+    assert graph.SerializeToString()[4:8] == b"ORTM"
+    onnx.save(graph, folder / "model.onnx")
+    assert "mug" in use(folder)
+
+
 ZERO = "zero = Constant <value = float {0}> () "
 BOMBS = {
     "memory": "n = Constant <value = int64[1] {200000000}> () first = ReduceMin <keepdims = 0> (embeddings) "
     "all = Expand (first, n) sum = ReduceSum <keepdims = 0> (all) extra = Mul (sum, zero)",
-    "seconds": "yes = Constant <value = bool {1}> () extra = Loop (, yes, zero) <body = b (int64 i, bool go, float x) "
+    "seconds": "n = Constant <value = int64 {9000000000000}> () yes = Constant <value = bool {1}> () "
+    "extra = Loop (n, yes, zero) <body = b (int64 i, bool go, float x) "
     "=> (bool on, float y) { on = Identity (go) y = Identity (x) }>",
     "does not run": "extra = NoSuchOperator (zero)",
 }

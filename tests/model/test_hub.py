@@ -49,6 +49,7 @@ def hub(monkeypatch, tmp_path):
         }
         for name, value in settings.items():
             monkeypatch.setattr(constants, name, value)
+            monkeypatch.setattr(f"huggingface_hub.file_download.{name}", value, raising=False)  # older ones copy it
         monkeypatch.setenv("HF_TOKEN", "hf_made_up")
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         yield state
