@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.tasks import TASKS, Task
 from edgefsl import Recognizer
-from edgefsl_runtime.enrollment import augment
+from edgefsl_runtime.enrollment import augment, decoys
 from edgefsl_runtime.enrollment.fitting import Fit, fit_head
 from edgefsl_runtime.enrollment.head import Head, Ranking
 from edgefsl_runtime.enrollment.rule import Rule
@@ -64,10 +64,12 @@ def load_tasks(data: Path, model: str) -> list[EmbeddedTask]:
         recipe = recognizer.model.reference.tobytes() + bytes(data.resolve())
         cached = functools.partial(cached_array, recipe + Path(preprocess.__file__).read_bytes())
 
+        copying = digest_of(b"".join(Path(each.__file__).read_bytes() for each in (augment, decoys)))
+
         def embed(task: Task) -> EmbeddedTask:
             shots = (Shot.of(read_photo(photo), size) for photos in task.support.values() for photo in photos)
             views = cached(
-                f"{task.name}-views-{digest_of(Path(augment.__file__).read_bytes())}",
+                f"{task.name}-views-{copying}",
                 lambda: np.stack([v.vectors for v in embed_shots(shots, recognizer.backend)]),
             )
             queries = cached(f"{task.name}-queries", lambda: recognizer.embed(task.queries))

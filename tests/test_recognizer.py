@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from benchmarks.tables import lay, table
 from edgefsl import EdgeFSLError, InputError, ModelError, Recognizer
 from edgefsl.demo import belt
 from tests.pictures import photos, save_clip, save_photos, scene
@@ -33,6 +34,24 @@ def test_taught_objects_are_named_and_nothing_else_is(recognizer, taught, shots)
     assert labels(recognizer, others) == [None] * len(others)
     for name in taught:
         assert labels(recognizer, photos(name, seed=1)) == [name] * 3
+
+
+@pytest.mark.parametrize("shots", [1, 5])
+@pytest.mark.parametrize("surface", ["steel", "cloth"])
+def test_a_small_lone_object_does_not_name_others_of_its_size(recognizer, surface, shots):
+    def balls(colour, places):
+        y, x = np.mgrid[-1:1:44j, -1:1:44j]
+        shaded = (1 - 0.35 * np.hypot(x + 0.3, y + 0.3))[..., None] * colour
+        ball = np.dstack([shaded, 255 * (np.hypot(x, y) < 1)]).astype(np.uint8)
+        images = [table(surface, np.random.default_rng(0)) for _ in places]
+        for image, place in zip(images, places, strict=True):
+            lay(image, ball, place)
+        return images
+
+    orange, others, places = (20, 130, 255), [(230, 110, 20), (60, 200, 40)], [(260, 160), (400, 250)]
+    recognizer.enroll("orange", balls(orange, [(200 + 60 * shot, 220 - 20 * shot) for shot in range(shots)]))
+    assert labels(recognizer, balls(orange, places)) == ["orange"] * 2
+    assert labels(recognizer, [image for colour in others for image in balls(colour, places)]) == [None] * 4
 
 
 def test_every_route_agrees_on_colours(recognizer, tmp_path):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from edgefsl_runtime.enrollment.decoys import make_decoys
 from edgefsl_runtime.model.preprocess import resize
-from edgefsl_runtime.scenes import draw_shape
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def expand(picture: np.ndarray, plain: np.ndarray, seed: int) -> list[np.ndarray
     """`plain`, which is `picture` at the network's size, then its augmented copies, then its decoys."""
     rng = np.random.default_rng(seed)
     direction = rng.choice([-1, 1])
-    return [plain, *(_apply(change, picture, plain, direction, rng) for change in _CHANGES), *_decoys(plain, rng)]
+    return [plain, *(_apply(change, picture, plain, direction, rng) for change in _CHANGES), *make_decoys(plain, rng)]
 
 
 def _apply(
@@ -68,27 +68,3 @@ def _apply(
     if change.blur:
         copy = cv2.GaussianBlur(copy, (0, 0), size / 192)
     return cv2.flip(copy, 1) if change.flip else copy
-
-
-def _decoys(plain: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Guesses at the same scene with no object, and with some other object. A query nearer to them is unknown."""
-    size, side = len(plain), len(plain) // 4
-    corners = np.stack([plain[:side, :side], plain[:side, -side:], plain[-side:, :side], plain[-side:, -side:]])
-    typical = np.median(corners[:, ::2, ::2].reshape(-1, 3), axis=0).astype(np.int16)
-    emptiest = corners[np.abs(corners - typical).sum(axis=(1, 2, 3)).argmin()]
-    bare = cv2.copyMakeBorder(emptiest, 0, size - side, 0, size - side, cv2.BORDER_REFLECT)
-    return [bare, _swap_object(plain, rng)]
-
-
-def _swap_object(plain: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The picture with whatever stands out from its surroundings painted over, and a shape of that size put there."""
-    size, small = len(plain), resize(plain, 48)
-    surroundings = cv2.medianBlur(small, 31)
-    contrast = cv2.absdiff(small, surroundings).max(axis=2)
-    standing_out = (contrast > min(25, contrast.max() // 3)).astype(np.uint8)
-    cover = cv2.resize(cv2.dilate(standing_out, np.ones((5, 5))).astype(np.float32), (size, size))
-    other = cv2.blendLinear(cv2.resize(surroundings, (size, size)), plain, cover, 1 - cover)
-    rows, columns = np.nonzero(standing_out) if standing_out.any() else np.indices(standing_out.shape)
-    centre = (float(np.median(columns)) * size / 48, float(np.median(rows)) * size / 48)
-    draw_shape(other, rng, centre, size * float(np.clip(0.8 * standing_out.mean() ** 0.5, 0.04, 0.35)))
-    return other
