@@ -11,6 +11,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -55,8 +56,9 @@ def print_table(title: str, columns: dict[Any, Column]) -> None:
     for column in columns.values():
         for row, figure in column:
             rows[row].append(figure)
-    for row, figures in {f"\n{title}": columns, **rows}.items():
-        print(f"{row:<{44 + row.count(chr(10))}}" + "".join(f"{each:>16}" for each in figures), flush=True)
+    print()
+    for row, figures in {title: columns, **rows}.items():
+        print(f"{row:<40}" + "".join(f"{each:>16}" for each in figures), flush=True)
 
 
 @contextmanager
@@ -65,6 +67,13 @@ def server(source: Path, gallery: Path, *more: object) -> Iterator[Served]:
         url = f"http://127.0.0.1:{connection.port}/"
         with httpx2.Client(base_url=url, timeout=600, trust_env=False) as http:
             yield Served(None, url, http)
+
+
+def warm_recognizer(gallery: Path) -> Recognizer:
+    """Set up for batches, as a server is when it starts."""
+    recognizer = Recognizer(gallery=gallery, device="cpu")
+    recognizer.embed(changing_frames(recognizer.backend.batch_size, (64, 64)))
+    return recognizer
 
 
 def upload(path: Path) -> tuple[str, bytes]:
@@ -94,7 +103,7 @@ def by_objects(gallery: Path, photo: Path, browser: Any) -> Column:
                     "page, until the gallery shows",
                     cell(lambda: (page.goto(http.url), page.locator(".object").first.wait_for(timeout=0)), seconds=0),
                 )
-    with Recognizer(gallery=gallery, device="cpu") as python:
+    with warm_recognizer(gallery) as python:
         direct = each_feature(
             lambda: python.predict(photo),
             lambda: python.similar_views(photo, "object 0"),
@@ -148,48 +157,32 @@ def by_sharing(gallery: Path, photo: Path) -> Column:
 
 
 def by_views(count: int, folder: Path, photo: Path) -> Column:
-    paths = save_photos(folder / f"{count} views", list(itertools.islice(fresh_pictures(), count)), ".jpg")
+    folder /= f"{count} views"
+    paths = save_photos(folder, list(itertools.islice(fresh_pictures(), count)), ".jpg")
     files = list(map(upload, paths))
-    with (
-        server(photo, folder / f"{count} served.db") as http,
-        Recognizer(None, folder / f"{count}.own", "cpu") as python,
-    ):
-        python.predict_batch([photo] * 4)
+    with server(photo, folder / "served.db") as http, warm_recognizer(folder / "direct.db") as python:
         yield "enroll", cell(lambda: http.enroll("one", *files), lambda: python.enroll("one", paths), seconds=0)
-        yield (
-            "similar",
-            cell(
-                lambda: http.post("similar", files={"image": files[0]}, data={"name": "one"}),
-                lambda: python.similar_views(paths[0], "one"),
-            ),
-        )
+        similar = partial(http.post, "similar", files={"image": files[0]}, data={"name": "one"})
+        yield "similar", cell(similar, lambda: python.similar_views(paths[0], "one"))
 
 
-def by_size(size_wh: tuple[int, int], folder: Path, gallery: Path) -> Column:
-    paths = save_photos(folder / f"{size_wh[0]} wide", changing_frames(1, size_wh), ".jpg")
-    path, file = paths[0], upload(paths[0])
-    with server(path, gallery) as http, Recognizer(None, gallery, "cpu") as python:
-        for title, how in (("predict", {}), ("predict, find", {"find": True})):
-            yield (
-                title,
-                cell(
-                    lambda how=how: http.post("predict", files={"image": file}, data=how),
-                    lambda how=how: python.predict_regions(path, **how),
-                ),
-            )
-        yield (
-            "similar",
-            cell(
-                lambda: http.post("similar", files={"image": file}, data={"name": "object 0"}),
-                lambda: python.similar_views(path, "object 0"),
-            ),
-        )
-        yield "enroll", cell(lambda: http.enroll("one", file), lambda: python.enroll("one", path))
-        for route in ("frame", "snapshot.jpg"):  # the source gives five frames a second, so each is rendered anew
-            times = [
-                time.sleep(0.25) or milliseconds(lambda r=route: http.http.get(f"api/cameras/0/{r}"), 0)
-                for _ in range(3)
-            ]
+def by_size(size_wh: tuple[int, int], folder: Path) -> Column:
+    folder /= f"{size_wh[0]} wide"
+    [path] = save_photos(folder, changing_frames(1, size_wh), ".jpg")
+    image = {"image": upload(path)}
+    with server(path, folder / "served.db") as http, warm_recognizer(folder / "direct.db") as python:
+        enroll = partial(http.enroll, "one", image["image"])
+        yield "enroll", cell(enroll, lambda: python.enroll("one", path), seconds=0)
+        for title, find in (("predict", False), ("predict with find", True)):
+            predict = partial(http.post, "predict", files=image, data={"find": find})
+            yield title, cell(predict, partial(python.predict_regions, path, find=find))
+        similar = partial(http.post, "similar", files=image, data={"name": "one"})
+        yield "similar", cell(similar, lambda: python.similar_views(path, "one"))
+        for route in ("frame", "snapshot.jpg"):
+            times = []
+            for _ in range(3):
+                time.sleep(0.25)  # for a new frame, as each is rendered only once
+                times.append(milliseconds(partial(http.http.get, f"api/cameras/0/{route}"), 0))
             yield route, f"{statistics.median(times):.1f}"
 
 
@@ -236,10 +229,10 @@ def main() -> None:
         print("Milliseconds through HTTP / the same call in Python")
         print_table("Objects of two views", {n: by_objects(galleries[n], photo, browser) for n in OBJECTS})
         if MOSQUITTO:
-            print_table("Sharing, objects of two views", {n: by_sharing(galleries[n], photo) for n in OBJECTS[1:]})
+            print_table("Sharing, objects of two views", {n: by_sharing(galleries[n], photo) for n in OBJECTS[-2:]})
         print_table("Views of one object", {n: by_views(n, folder, photo) for n in VIEWS})
-        print_table("Picture size", {name: by_size(size, folder, galleries[100]) for name, size in SIZES.items()})
-        print_table("VGA streams at 10 fps", {n: by_streams(n, clip, galleries[100], browser) for n in STREAMS})
+        print_table("Picture size", {name: by_size(size, folder) for name, size in SIZES.items()})
+        print_table("VGA streams at 10 fps", {n: by_streams(n, clip, galleries[OBJECTS[1]], browser) for n in STREAMS})
 
 
 if __name__ == "__main__":

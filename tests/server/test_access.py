@@ -47,8 +47,9 @@ def test_foreign_hosts_and_origins_are_refused(server):
     assert server.http.get("/", headers={"Sec-Fetch-Site": "cross-site"}).status_code == 200
 
 
-def test_a_name_can_be_allowed(serve):
-    server = serve(token=TOKEN, names=["Till.example"])
+@pytest.mark.parametrize("name", ["Till.example", "https://till.example:8443/"])
+def test_a_name_can_be_allowed(serve, name):
+    server = serve(token=TOKEN, names=[name])
     assert server.get("status", headers={"Host": "till.example", "Origin": "https://till.example"})
     assert server.http.get("api/status", headers={"Host": "other.example"}).status_code == 403
 

@@ -14,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from edgefsl import Recognizer
 from edgefsl_runtime.server import lessons, stand_ins
+from edgefsl_runtime.server.jpegs import offline_jpeg
 from edgefsl_runtime.sources import reader, video
 from edgefsl_runtime.sources.photos import read_photo
 from edgefsl_runtime.sources.source import parse_source, parse_sources
@@ -98,7 +99,7 @@ def test_network_cameras_that_are_down_stall_or_refuse_a_password(serve, monkeyp
         for state, side in (("up", 64), ("stalled", 64), ("up", 96)):
             camera.side, camera.state = side, state
             eventually(lambda state=state: cameras()[0]["online"] == (state == "up"))
-        assert server.get("cameras/0/frame")["size"] == [96, 96]
+        assert eventually(lambda: server.get("cameras/0/frame"))["size"] == [96, 96]
         assert "refused the user name or password" in cameras()[1]["problem"]
         told += [server.http.get(path).text for path in ("api/cameras/1/snapshot.jpg", "metrics")]
         told.append(server.post("cameras/1/lessons", {"name": "mug"}, status=400))
@@ -216,6 +217,18 @@ def test_the_event_stream_follows_an_outage_and_can_be_resumed(serve, camera):
     figures = {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
     assert figures["edgefsl_events_total", "0", "appeared"] == 2
     assert figures["edgefsl_gallery_objects",] == figures["edgefsl_camera_online", "0"] == 1
+
+
+def test_motion_jpeg_does_not_keep_a_label_through_an_outage(server, camera):
+    cleared = offline_jpeg(server.station.cameras[0].latest)
+    with server.http.stream("GET", "api/cameras/0/video.mjpg") as stream:
+        chunks = stream.iter_bytes()
+        received = next(chunks)
+        assert cleared not in received
+        camera.image = None
+        while cleared not in received:
+            received += next(chunks)
+    assert server.http.get("api/cameras/0/snapshot.jpg").status_code == 503
 
 
 def test_a_viewer_that_stops_reading_holds_up_nobody(serve):

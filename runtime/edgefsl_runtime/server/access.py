@@ -44,7 +44,7 @@ class Access:
     def of(cls, host: str, token: str | None, names: Iterable[str]) -> "Access":
         own = socket.gethostname()
         names = [*names, *(() if is_loopback(host) else (host, own, f"{own.partition('.')[0]}.local"))]
-        return cls(token, frozenset(name.lower() for name in names))
+        return cls(token, frozenset(form for name in names for form in (name.lower(), _host_in(name))))
 
     def cookie(self, request: HTTPConnection) -> tuple[str, str]:
         """The name and value that stand for the token in a browser. Cookies ignore ports, so the name holds it."""
@@ -53,9 +53,7 @@ class Access:
 
     def knows_host(self, request: HTTPConnection) -> bool:
         """A page elsewhere can point a name of its own at this address, so only our own names are answered."""
-        try:
-            host = urlsplit(f"//{request.headers.get('host', '')}").hostname or ""
-        except ValueError:
+        if not (host := _host_in(request.headers.get("host", ""))):
             return False
         if is_loopback(host) or host in self.names or host == (request.scope.get("server") or [None])[0]:
             return True
@@ -122,6 +120,13 @@ class Guard:
             advice = "The token is missing or wrong. Send it as `Authorization: Bearer TOKEN`."
             return HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
         return _too_large(limit) if int(request.headers.get("content-length", 0)) > limit else None
+
+
+def _host_in(text: str) -> str:
+    """The host of `NAME[:PORT]` or of a URL, in lower case. Empty if there is none."""
+    with suppress(ValueError):
+        return urlsplit(text if "://" in text else f"//{text}").hostname or ""
+    return ""
 
 
 def _too_large(limit: int) -> HTTPException:

@@ -82,9 +82,10 @@ class Broker:
 
     def send(self, topic: str, payload: str) -> None:
         """Publish at least once. While the broker is away, `MOST_QUEUED` messages wait for it."""
-        if self._client.publish(topic, payload, qos=1).rc == MQTTErrorCode.MQTT_ERR_QUEUE_SIZE and not self._overflowed:
+        is_full = self._client.publish(topic, payload, qos=1).rc == MQTTErrorCode.MQTT_ERR_QUEUE_SIZE
+        if is_full and not self._overflowed:
             log.warning("%d messages wait for the broker at %s. Newer ones are dropped.", MOST_QUEUED, self.address)
-            self._overflowed = True
+        self._overflowed = is_full
 
     def deliver(self, topic: str, payload: str | bytes, *, give_up: Callable[[], bool]) -> bool:
         """Retain a value, and wait until the broker has it. False if the connection is lost first, or on `give_up`."""
@@ -125,7 +126,7 @@ class Broker:
             self._report("it refused the user name or password" if is_login else f"it answered: {reason}")
             return
         log.info("Connected to the broker at %s. Topics start with %s/.", self.address, self.root)
-        self._problem, self._overflowed = None, False
+        self._problem = None
         self._connected.set()
         for callback in self.on_connect:
             callback()

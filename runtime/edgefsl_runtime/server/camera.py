@@ -46,6 +46,8 @@ class Camera:
         self.index, self.name = index, name
         self.latest: Result | None = None
         """None while it is offline."""
+        self.last: Result | None = None
+        """The same, but it stays through an outage."""
         self.problem: str | None = None
         self.present: tuple[Event, ...] = ()
         """The `appeared` of each object that has not left."""
@@ -66,7 +68,8 @@ class Camera:
     def see(self, result: Result) -> None:
         self._meter.tick()
         self._recent_drops.append(result.dropped)
-        self.latest, self.frames, self.dropped = result, self.frames + 1, result.dropped
+        self.last = self.latest = result
+        self.frames, self.dropped = self.frames + 1, result.dropped
         self._bell.ring()
 
     def hear(self, event: Event) -> None:

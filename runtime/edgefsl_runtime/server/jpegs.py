@@ -2,6 +2,7 @@
 
 import base64
 import json
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -36,3 +37,7 @@ def tile_jpeg(result: Result) -> bytes:
 
 def annotated_jpeg(result: Result) -> bytes:
     return encode(annotate(result))
+
+
+def offline_jpeg(result: Result) -> bytes:
+    return encode(annotate(replace(result, predictions=[]), "offline"))

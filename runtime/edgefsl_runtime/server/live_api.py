@@ -10,7 +10,7 @@ from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from edgefsl_runtime.live.regions import Regions
-from edgefsl_runtime.server.jpegs import annotated_jpeg, frame_json, tile_jpeg
+from edgefsl_runtime.server.jpegs import annotated_jpeg, frame_json, offline_jpeg, tile_jpeg
 from edgefsl_runtime.server.shapes import TheCamera, TheStation
 from edgefsl_runtime.server.uploads import turns_of
 from edgefsl_runtime.sources.photos import read_photo
@@ -73,7 +73,11 @@ async def video(station: TheStation, camera: TheCamera) -> StreamingResponse:
         while not station.ended.is_set():
             if view := await camera.view(annotated_jpeg, number):
                 number, jpeg = view
-                yield b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n" % (len(jpeg), jpeg)
+                yield _part(jpeg)
+            elif number is not None and camera.latest is None and camera.last:
+                # Or the viewer would show the last label for good. Some show a part only when the next one comes.
+                number = None
+                yield 2 * _part(await asyncio.to_thread(offline_jpeg, camera.last))
             else:
                 yield b""
 
@@ -122,3 +126,7 @@ async def events(
             yield "".join(lines) or ":\n\n"
 
     return StreamingResponse(messages(start), media_type="text/event-stream", headers=_UNBUFFERED)
+
+
+def _part(jpeg: bytes) -> bytes:
+    return b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n" % (len(jpeg), jpeg)

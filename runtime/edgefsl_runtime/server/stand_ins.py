@@ -9,13 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgefsl_runtime.errors import InputError
-from edgefsl_runtime.sources.frames import Frame, Unreachable
+from edgefsl_runtime.sources.frames import SILENCE, Frame, Unreachable
 from edgefsl_runtime.sources.reader import read
 from edgefsl_runtime.sources.source import Kind, Source
 
 BROWSER = "browser"
-SILENCE = 3.0
-"""Seconds without a frame after which a browser's camera is offline, and another browser may take its place."""
 _PHOTO_SECONDS = 3
 _PHOTO_RATE = 5
 
@@ -56,7 +54,7 @@ class _Replay:
 
 
 class BrowserCamera:
-    """Takes frames from one sender at a time, and gives the newest to the frame loop."""
+    """Takes frames from one sender at a time, and gives the newest to the frame loop. `SILENCE` frees it."""
 
     def __init__(self) -> None:
         self.source = Source(Kind.MEMORY, "", BROWSER, self, live=True)
