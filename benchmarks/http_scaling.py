@@ -209,8 +209,9 @@ def by_streams(count: int, clip: Path, gallery: Path, browser: Any) -> Column:
                     "'frame', () => (self.shown = (self.shown ?? 0) + 1))"
                 )
                 page.locator("#wrong").wait_for()
+                time.sleep(2)  # for the gallery's pictures and its check
                 recognised, drawn = rates(lambda: page.evaluate("self.shown ?? 0"))
-            yield "the same with the page open", f"{recognised:.0f}"
+            yield "the same, with Chromium on these cores", f"{recognised:.0f}"
             yield "frames a second on the page", f"{drawn:.0f}"
 
 
