@@ -13,14 +13,14 @@ import click
 import numpy as np
 import psutil
 
-from benchmarks.racing import changing_frames, fresh_pictures
+from benchmarks.racing import fresh_pictures
+from benchmarks.streams import numbered_clip, true_age
 from edgefsl import Notice, Recognizer
 from edgefsl_runtime.model.presets import load_model
 from tests.gallery.killing import kill_writer, survivors
-from tests.pictures import save_clip
 from tests.sources.rtsp_server import RtspServer
 
-FPS, CLIP_FRAMES, OBJECTS = 10, 30, 20
+FPS, OBJECTS = 10, 20
 
 
 @click.group()
@@ -47,13 +47,10 @@ def kills(count: int) -> None:
 @click.option("--reconnects", default=100)
 def soak(minutes: float, reconnects: int) -> None:
     """Four looping 640×360 RTSP streams at 10 fps, with cameras dropping out and an object taught every 5 s."""
-    frames = changing_frames(CLIP_FRAMES, (640, 360))
-    for index, frame in enumerate(frames):
-        frame[:32, :32] = 10 + 8 * index  # the frame's number, by which its true age is found
     paths, done = [f"camera{number}" for number in range(4)], threading.Event()
     with (
         tempfile.TemporaryDirectory() as folder,
-        RtspServer(Path(folder), save_clip(Path(folder, "clip.mp4"), frames, FPS), paths=paths) as server,
+        RtspServer(Path(folder), numbered_clip(Path(folder), (640, 360), FPS), paths=paths) as server,
         Recognizer(gallery=Path(folder, "gallery.db")) as recognizer,
         ThreadPoolExecutor() as pool,
         closing(recognizer.watch(server.urls)) as items,
@@ -83,8 +80,7 @@ def soak(minutes: float, reconnects: int) -> None:
                 if isinstance(item, Notice):
                     returns += item.kind == "online"
                 elif item is not None:
-                    index = round((float(item.image[8:24, 8:24].mean()) - 10) / 8)
-                    ages[min(10_000, round(1000 * (time.monotonic() - server.sent[paths[item.lane]][index])))] += 1
+                    ages[min(10_000, round(1000 * true_age(item, server)))] += 1
                 if elapsed >= report_at:
                     usage = f"{process.memory_info().rss / 1e6:.1f} MB, {process.num_threads()} threads"
                     counts = f"{process.num_fds()} files, {returns} reconnects, {ages.sum()} frames"

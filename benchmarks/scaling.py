@@ -1,11 +1,12 @@
-"""Every gallery operation from 1 to 10,000 objects and from 1 to 500 views: `python -m benchmarks.scaling`."""
+"""Every gallery operation from 1 to 10,000 objects, 1 to 500 views and VGA to 4K: `python -m benchmarks.scaling`."""
 
 import itertools
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -16,10 +17,16 @@ import numpy as np
 
 from benchmarks.racing import changing_frames, fresh_pictures, on_each, race
 from edgefsl import Gallery, Recognizer, reembed
+from edgefsl_runtime.atomic import replacing
 from edgefsl_runtime.enrollment.views import Shot, View, embed_shots
 from edgefsl_runtime.gallery.binding import choose_model
 from edgefsl_runtime.gallery.store import Member
+from edgefsl_runtime.model.preprocess import resize_to
 from edgefsl_runtime.vectors import unit
+from tests.pictures import photos as photos_of
+from tests.pictures import save_clip, save_photos
+
+SIZES = {"VGA": (640, 480), "720p": (1280, 720), "1080p": (1920, 1080), "4K": (3840, 2160)}
 
 
 def fill(path: Path, objects: int, shots: int, pool: list[View]) -> None:
@@ -41,13 +48,20 @@ def seconds(work: Callable[[], object]) -> str:
     return f"{time.perf_counter() - start:9.3f}"
 
 
-def time_commands(path: Path, folder: Path) -> str:
-    def command(*arguments: object, gallery: Path = path) -> str:
-        full = [sys.executable, "-m", "edgefsl", *map(str, arguments), "--gallery", str(gallery)]
-        return seconds(lambda: subprocess.run(full, check=True, capture_output=True))
+def time_command(*arguments: object, gallery: Path) -> str:
+    full = [sys.executable, "-m", "edgefsl", *map(str, arguments), "--gallery", str(gallery)]
+    return seconds(lambda: subprocess.run(full, check=True, capture_output=True))
 
-    archive = path.with_suffix(".archive")
-    return "".join(
+
+def copy_to_disk(source: Path, target: Path) -> None:
+    """What an export cannot beat."""
+    with replacing(target) as new:
+        shutil.copyfile(source, new)
+
+
+def time_gallery_commands(path: Path, folder: Path) -> str:
+    command, archive = partial(time_command, gallery=path), path.with_suffix(".archive")
+    row = "".join(
         [
             command("predict", folder / "photo.jpg"),
             command("gallery", "list"),
@@ -56,8 +70,37 @@ def time_commands(path: Path, folder: Path) -> str:
             command("gallery", "undo"),
             command("gallery", "export", archive),
             command("gallery", "import", archive, gallery=path.with_suffix(".imported")),
+            seconds(partial(copy_to_disk, archive, path.with_suffix(".copy"))),
         ]
     )
+    for suffix in (".archive", ".imported", ".copy"):
+        path.with_suffix(suffix).unlink()
+    return row
+
+
+def time_views(folder: Path, pictures: Iterator[np.ndarray]) -> None:
+    print("Seconds for one object's photos: Python, then the command")
+    print(" views   enroll  reembed   enroll  reembed")
+    for count in (1, 5, 50, 500):
+        photos = save_photos(folder / str(count), list(itertools.islice(pictures, count)), ".jpg")[0].parent
+        with Recognizer(gallery=folder / f"python{count}.db") as recognizer:
+            row = seconds(partial(recognizer.enroll, "one", photos)) + seconds(partial(reembed, recognizer.gallery))
+        command = partial(time_command, gallery=folder / f"command{count}.db")
+        print(f"{count:6}{row}{command('enroll', 'one', photos)}{command('gallery', 'reembed')}", flush=True)
+
+
+def time_sizes(folder: Path, recognizer: Recognizer) -> None:
+    print("Milliseconds a frame in Python, then seconds for the command on a JPEG and on 96 frames of H.264")
+    print("  size  predict     find  predict      run  run --find  run --save")
+    command = partial(time_command, gallery=recognizer.gallery.path)
+    for name, size_wh in SIZES.items():
+        frames = [resize_to(photo, *size_wh) for photo in photos_of("can", 8)]
+        finding = partial(recognizer.predict_regions, find=True)
+        times = race({"predict": on_each(recognizer.predict, frames), "find": on_each(finding, frames)}, rounds=3)
+        run = partial(command, "run", save_clip(folder / "clip.mp4", frames * 12))
+        row = command("predict", *save_photos(folder / name, frames[:1], ".jpg"))
+        row += f"{run()}   {run('--find')}   {run('--save', folder / 'out.mp4')}"
+        print(f"{name:>6}{times['predict']:9.2f}{times['find']:9.2f}{row}", flush=True)
 
 
 @click.command()
@@ -71,10 +114,10 @@ def main() -> None:
         pool = list(embed_shots((Shot.of(picture, size) for picture in itertools.islice(pictures, 100)), small.backend))
 
         print("Seconds from process start to exit")
-        print("objects views  predict     list    check   forget     undo   export   import")
+        print("objects views  predict     list    check   forget     undo   export   import     copy")
         for objects, shots in ((1, 1), (1, 500), (100, 2), (1000, 2), (10_000, 2)):
             fill(path := folder / f"{objects}x{shots}.db", objects, shots, pool)
-            print(f"{objects:7}{shots:6}{time_commands(path, folder)}", flush=True)
+            print(f"{objects:7}{shots:6}{time_gallery_commands(path, folder)}", flush=True)
 
         sized = {
             count: stack.enter_context(Recognizer(gallery=folder / f"{count}x2.db")) for count in (100, 1000, 10_000)
@@ -88,15 +131,8 @@ def main() -> None:
         for count in sized:
             print(f"{count:6} objects: a frame {frame[count]:.2f} ms, enrolling five photos {enrol[count]:.0f} ms")
 
-        for count in (5, 50, 500):
-            with Recognizer(gallery=folder / f"views{count}.db") as recognizer:
-                taught = seconds(partial(recognizer.enroll, "one", list(itertools.islice(pictures, count))))
-                print(f"{count:6} views: enroll{taught} s, reembed{seconds(partial(reembed, recognizer.gallery))} s")
-        sizes = {"VGA": (640, 480), "720p": (1280, 720), "1080p": (1920, 1080), "4K": (3840, 2160)}
-        times = race(
-            {name: on_each(sized[100].predict, changing_frames(4, size)) for name, size in sizes.items()}, rounds=3
-        )
-        print("A frame: " + ", ".join(f"{name} {milliseconds:.2f} ms" for name, milliseconds in times.items()))
+        time_views(folder, pictures)
+        time_sizes(folder, sized[100])
 
 
 if __name__ == "__main__":

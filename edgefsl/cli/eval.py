@@ -5,14 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgefsl.cli.options import device_option, gallery_option, json_option, open_recognizer, weights_option
+from edgefsl.cli.options import PATH, device_option, gallery_option, json_option, open_recognizer, weights_option
 from edgefsl.cli.output import note, print_json, print_table
 from edgefsl_runtime.atomic import expand_home
 
 if TYPE_CHECKING:
     from edgefsl.evaluation.run import Learner
-
-_PATH = click.Path(path_type=Path)
 
 
 def _numbers(least: int) -> Any:
@@ -25,7 +23,7 @@ def _numbers(least: int) -> Any:
 
 
 @click.command("eval")
-@click.argument("data", type=_PATH)
+@click.argument("data", type=PATH)
 @click.option(
     "--model", envvar="EDGEFSL_MODEL", metavar="NAME|DIR|FILE.pt", help="A preset, model folder or checkpoint."
 )
@@ -34,15 +32,15 @@ def _numbers(least: int) -> Any:
 @click.option("--queries", type=click.IntRange(1), help="Queries per class. [default: 15, or what there are]")
 @click.option("--episodes", type=click.IntRange(1), default=600, show_default=True)
 @click.option("--seed", type=click.IntRange(0), default=0, help="The same seed gives every model the same episodes.")
-@click.option("--classes", type=_PATH, metavar="LIST", help="Test these subfolders, one a line. [default: all]")
+@click.option("--classes", type=PATH, metavar="LIST", help="Test these subfolders, one a line. [default: all]")
 @click.option(
     "--protocol",
     type=click.Choice(["episodes", "gidaris", "qi"]),
     default="episodes",
     help="episodes: N-way K-shot. gidaris: Novel, Base and Both. qi: top-1 among all classes.",
 )
-@click.option("--query-photos", "query_folder", type=_PATH, metavar="DIR", help="Unseen photos, for gidaris and qi.")
-@click.option("--plots", type=_PATH, metavar="DIR", help="Draw accuracy by shots and the most confused classes here.")
+@click.option("--query-photos", "query_folder", type=PATH, metavar="DIR", help="Unseen photos, for gidaris and qi.")
+@click.option("--plots", type=PATH, metavar="DIR", help="Draw accuracy by shots and the most confused classes here.")
 @weights_option
 @click.option("--metric/--no-metric", default=True, help="As for enroll. A checkpoint has no adapted metric.")
 @click.option("--augment/--no-augment", default=None, help="As for enroll. A checkpoint has no augmented copies.")

@@ -73,6 +73,11 @@ def cli() -> None:
     """
 
 
+def _hang_up(number: int, frame: object) -> None:
+    signal.signal(number, signal.SIG_IGN)  # a closing terminal and its shell each send one
+    raise KeyboardInterrupt
+
+
 def main() -> None:
     # Read when each library loads. Their own messages would repeat ours, or quote a camera's password.
     for variable, value in {"OPENCV_LOG_LEVEL": "SILENT", "HF_HUB_VERBOSITY": "error"}.items():
@@ -90,10 +95,8 @@ def main() -> None:
     # A service manager's stop is as orderly as Ctrl-C, which works even where a script's `&` has turned it off.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
-    if (
-        sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
-    ):  # a closed terminal, but for nohup
-        signal.signal(signal.SIGHUP, signal.default_int_handler)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup sets it
+        signal.signal(signal.SIGHUP, _hang_up)
     try:
         cli(prog_name="edgefsl")
     except SystemExit as ending:

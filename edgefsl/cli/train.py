@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgefsl.cli.options import device_option, json_option
+from edgefsl.cli.options import PATH, device_option, json_option
 from edgefsl.cli.output import note, print_outcome
 from edgefsl.training.recipe import AUGMENTATIONS, BACKBONES, OPTIMIZERS, VARIANTS, Recipe
 from edgefsl_runtime.errors import InputError
@@ -13,13 +13,12 @@ from edgefsl_runtime.errors import InputError
 if TYPE_CHECKING:
     from edgefsl.training.checkpoint import Checkpoint
 
-_PATH = click.Path(path_type=Path)
 _VARIANT_HELP = "; ".join(f"{method}: {', '.join(variants)}" for method, variants in VARIANTS.items() if variants)
 
 
 @click.command("train")
-@click.argument("data", type=_PATH)
-@click.option("--out", required=True, type=_PATH, metavar="FILE.pt", help="The checkpoint to write.")
+@click.argument("data", type=PATH)
+@click.option("--out", required=True, type=PATH, metavar="FILE.pt", help="The checkpoint to write.")
 @click.option("--method", type=click.Choice(list(VARIANTS)), help=f"[default: {Recipe.method}]")
 @click.option("--variant", help=f"The first is the default. {_VARIANT_HELP}.")
 @click.option("--backbone", help=f"{', '.join(BACKBONES)} or timm:NAME. [default: {Recipe.backbone}]")
@@ -29,12 +28,12 @@ _VARIANT_HELP = "; ".join(f"{method}: {', '.join(variants)}" for method, variant
 @click.option("--dim", type=int, help="Width of a linear embedding layer; 0 for none. [default: 512 for timm, else 0]")
 @click.option("--epochs", type=int, help="Passes, or hundreds of episodes, per stage. [default: 3; from scratch 60]")
 @click.option("--generator-epochs", type=int, help="Epochs of the second stage of dynamic. [default: --epochs]")
-@click.option("--classes", type=_PATH, metavar="LIST", help="Train on these subfolders, one a line. [default: all]")
-@click.option("--val-classes", type=_PATH, metavar="LIST", help="Validate on these. [default: on held-out photos]")
+@click.option("--classes", type=PATH, metavar="LIST", help="Train on these subfolders, one a line. [default: all]")
+@click.option("--val-classes", type=PATH, metavar="LIST", help="Validate on these. [default: on held-out photos]")
 @click.option(
-    "--start-from", type=_PATH, metavar="FILE.pt", help="Fine-tune this checkpoint; new classes are imprinted."
+    "--start-from", type=PATH, metavar="FILE.pt", help="Fine-tune this checkpoint; new classes are imprinted."
 )
-@click.option("--gallery", type=_PATH, metavar="FILE", help="Also train on the objects of this gallery.")
+@click.option("--gallery", type=PATH, metavar="FILE", help="Also train on the objects of this gallery.")
 @click.option("--ways", type=int, help="Classes per episode. [default: 5]")
 @click.option("--shots", type=int, help="Shots per class; for dynamic, the most. [default: 5]")
 @click.option("--queries", type=int, help="Queries per class. [default: 16; dynamic 3]")

@@ -1,6 +1,7 @@
 """One training run, from class folders to a checkpoint file."""
 
 import hashlib
+import logging
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -20,6 +21,8 @@ from edgefsl.training.preference import with_preference
 from edgefsl.training.recipe import Recipe
 from edgefsl.training.start import initialise, make_backbone, make_plan, tuned_parameters
 from edgefsl_runtime.errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 def train(
@@ -65,6 +68,8 @@ def train(
         if state is None:
             state = Progress()
             initialise(trainer, source)
+        elif hardware.leads:
+            log.info("Resuming the unfinished run in %s.", journal.file)
 
         def record(epoch: Epoch) -> None:
             journal.record(epoch, state)

@@ -68,10 +68,12 @@ class RtspServer:
                 av.open(str(self._clip)) as clip,
             ):
                 source = clip.streams.video[0]
-                stream, offset, start = out.add_stream_from_template(source), 0, time.monotonic()
+                stream, offset, end, start = out.add_stream_from_template(source), 0, 0, time.monotonic()
                 while not (drop.is_set() or self._closed.is_set()):
                     clip.seek(0)
                     for index, packet in enumerate(clip.demux(source)):
+                        if drop.is_set() or self._closed.is_set():
+                            break
                         if packet.size:
                             packet.pts = packet.dts = packet.pts + offset
                             end = packet.pts + packet.duration

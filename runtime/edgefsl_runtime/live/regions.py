@@ -43,7 +43,7 @@ class Regions:
             return cls(None, find)
         try:
             corners = np.asarray(roi, float)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             corners = np.full(1, np.nan)
         if corners.size and (corners.ndim not in (1, 2) or corners.shape[-1] != 4 or not (abs(corners) < 1e9).all()):
             raise InputError("A box is four numbers: x1, y1, x2, y2 in pixels.")

@@ -35,6 +35,8 @@ def locate(model: str | os.PathLike[str]) -> str:
     path = expand_home(model)
     if os.fspath(model) and path.is_dir():
         return str(path.resolve())
+    if path.is_file() and (path.parent / MANIFEST_FILE).is_file():
+        raise ModelError(f"A model is the whole folder. Give {path.parent} in place of {model}.")
     if path.suffix in (".pt", ".onnx") or str(model).startswith("timm:"):
         raise ModelError(f"{model} is not a model folder. Make one with `edgefsl export {model} --out DIR`.")
     close = difflib.get_close_matches(str(model), PRESETS, n=1)
