@@ -18,11 +18,11 @@ class Packet:
     time_base = Fraction(1, FPS)
 
 
-@pytest.fixture
-def watch(monkeypatch):
+@pytest.fixture(params=[None, 3], ids=["http", "rtsp"])
+def watch(monkeypatch, request):
     """The age of each frame that is answered, by its number. Work takes `decode` and `answer` seconds a frame."""
 
-    def run(*, decode, answer, delay=lambda index: 0, stamped=True, pause_at=None):
+    def run(*, decode, answer, delay=lambda index: 0, stamped=True, pause=(None, 0)):
         now, ages = 0.0, {}
         monkeypatch.setattr(pacing, "monotonic", lambda: now)
 
@@ -32,10 +32,12 @@ def watch(monkeypatch):
                 now = max(now, index / FPS + delay(index))
                 yield Packet(index if stamped else None, index % KEY_FRAME_EVERY == 5)
 
-        for index, (_, fate) in enumerate(pacing.pace(arriving(), 1 / FPS, stall=None)):
+        for index, (_, fate) in enumerate(pacing.pace(arriving(), 1 / FPS, rtsp_timeout=request.param)):
             if fate is Fate.ANSWER:
                 ages[index] = now - index / FPS
-            now += {Fate.ANSWER: decode + answer, Fate.DECODE: decode, Fate.SKIP: 0}[fate] + 3600 * (index == pause_at)
+            now += {Fate.ANSWER: decode + answer, Fate.DECODE: decode, Fate.SKIP: 0}[fate] + pause[1] * (
+                index == pause[0]
+            )
         return ages
 
     return run
@@ -54,6 +56,7 @@ def test_a_device_that_cannot_keep_up_answers_only_for_fresh_frames(watch, decod
     assert max(later - earlier for earlier, later in zip(ages, [*ages, 1800][1:], strict=True)) < longest_gap * FPS
 
 
-def test_a_suspended_process_soon_answers_again(watch):
-    ages = watch(decode=0.01, answer=0.01, pause_at=100, delay=lambda index: 3600 * (index > 100))
+@pytest.mark.parametrize(("pause", "lost"), [(3600, 3600), (0.5, 2.5)])
+def test_answers_soon_return_after_a_pause_that_the_cameras_clock_leaves_out(watch, pause, lost):
+    ages = watch(decode=0.01, answer=0.01, pause=(100, pause), delay=lambda index: lost * (index > 100))
     assert set(range(400, 1800)) <= set(ages)

@@ -6,9 +6,10 @@ from time import monotonic
 
 from av.packet import Packet
 
-_LATE = 0.1  # seconds by which the work on a stream has outrun the stream's own clock
-_MOST_BEHIND = 3.0  # a process that was suspended owes no more than this
-_CATCHING_UP = 1.0  # seconds to try that by decoding alone, before skipping to a key frame
+# Seconds.
+_LATE = 0.1  # by which the work on a stream has outrun the stream's own clock
+_CATCHING_UP = 1.0  # to try that by decoding alone, before skipping to a key frame
+_GIVING_UP = 4.0  # if skipping does not help either, the camera's clock is at fault
 
 
 class Fate(enum.Enum):
@@ -18,21 +19,25 @@ class Fate(enum.Enum):
     SKIP = enum.auto()
 
 
-def pace(packets: Iterable[Packet], period: float, *, stall: float | None) -> Iterator[tuple[Packet, Fate]]:
+def pace(packets: Iterable[Packet], period: float, *, rtsp_timeout: float | None) -> Iterator[tuple[Packet, Fate]]:
     """Each packet of one connection, and what to do with it. The caller does that before it asks for the next.
 
-    Only the caller's own time counts as falling behind, so a slow network or a drifting camera clock loses no frame.
-    `period` is the usual seconds between frames. `stall`, for RTSP, is the read timeout.
+    Only the caller's own time puts it behind, so a slow network or a drifting camera clock loses no frame.
+    `period` is the usual seconds between frames.
     """
     asked = on_time = monotonic()
-    opening_until = 0.0 if stall is None else asked + 1
+    opening_until = 0.0 if rtsp_timeout is None else asked + 1
     behind, last_stamp, needs_key_frame = 0.0, None, True  # without a key frame, a picture decodes to a grey smear
     for packet in packets:
         now = monotonic()
         waited = now - asked
         stamp = None if packet.dts is None else float(packet.dts * packet.time_base)
         step = stamp - last_stamp if stamp is not None and last_stamp is not None and stamp > last_stamp else period
-        behind, last_stamp = max(0.0, behind - max(step, waited)), stamp
+        if rtsp_timeout is None:  # the stamps may be made up
+            step = max(step, waited)
+        elif behind > step:  # the packet was there already, so that wait was for the processor
+            behind += waited
+        behind, last_stamp = 0.0 if now - on_time > _GIVING_UP else max(0.0, behind - step), stamp
         if behind <= _LATE:
             on_time, needs_key_frame = now, needs_key_frame and not packet.is_keyframe
         elif now - on_time > _CATCHING_UP:
@@ -41,7 +46,7 @@ def pace(packets: Iterable[Packet], period: float, *, stall: float | None) -> It
         if waited > period / 2:
             opening_until = 0.0
         # FFmpeg holds an RTSP frame back until the next one starts, so the last before a stall comes at the timeout.
-        is_old = behind > _LATE or now < opening_until or (stall is not None and waited > stall)
+        is_old = behind > _LATE or now < opening_until or (rtsp_timeout is not None and waited > rtsp_timeout)
         yield packet, Fate.SKIP if needs_key_frame else Fate.DECODE if is_old else Fate.ANSWER
         asked = monotonic()
-        behind = min(behind + asked - now, _MOST_BEHIND)
+        behind += asked - now

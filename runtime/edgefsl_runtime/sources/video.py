@@ -1,7 +1,10 @@
 """Video files and network streams, decoded by FFmpeg through PyAV."""
 
+import functools
+import threading
 import time
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import repeat
 
@@ -12,6 +15,7 @@ from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from edgefsl_runtime.errors import SourceError
+from edgefsl_runtime.parallel import core_count
 from edgefsl_runtime.sources.frames import SILENCE, Frame, Notice, Unreachable
 from edgefsl_runtime.sources.pacing import Fate, pace
 from edgefsl_runtime.sources.photos import MAX_PIXELS
@@ -83,22 +87,23 @@ def _read_frames(container: InputContainer, source: Source, *, live: bool) -> It
     reformatter = VideoReformatter()
     clock = _Clock(1 / float(stream.guessed_rate or 30))
     index = packets = 0
-    stall = READ_TIMEOUT if source.location.startswith("rtsp") else None
+    timeout = READ_TIMEOUT if source.location.startswith("rtsp") else None
     demuxed = container.demux(stream)
-    for packet, fate in pace(demuxed, clock.period, stall=stall) if live else zip(demuxed, repeat(Fate.ANSWER)):
+    for packet, fate in (
+        pace(demuxed, clock.period, rtsp_timeout=timeout) if live else zip(demuxed, repeat(Fate.ANSWER))
+    ):
         packets += packet.size > 0
-        try:
-            decoded = [] if fate is Fate.SKIP else packet.decode()
-        except av.InvalidDataError:  # a damaged packet; the next key frame mends the picture
-            continue
-        if fate is not Fate.ANSWER:
-            index += index > 0  # from the first frame on, it counts as dropped
-            continue
-        for frame in decoded:
-            assert isinstance(frame, av.VideoFrame)
-            captured = time.monotonic()
-            image = _upright(reformatter, frame, float(stream.sample_aspect_ratio or 1))
-            yield Frame(image, source.name, index, clock.tick(frame), live=live, captured=captured)
+        captured, pictures = time.monotonic(), []
+        if fate is not Fate.SKIP:
+            with _decoding_turns(), suppress(av.InvalidDataError):  # a damaged packet; the next key frame mends it
+                decoded = packet.decode()
+                for frame in decoded if fate is Fate.ANSWER else ():
+                    assert isinstance(frame, av.VideoFrame)
+                    image = _upright(reformatter, frame, float(stream.sample_aspect_ratio or 1))
+                    pictures.append((image, clock.tick(frame)))
+        index += fate is not Fate.ANSWER and index > 0  # from the first frame on, it counts as dropped
+        for image, at in pictures:
+            yield Frame(image, source.name, index, at, live=live, captured=captured)
             index += 1
     if live:
         return
@@ -107,6 +112,12 @@ def _read_frames(container: InputContainer, source: Source, *, live: bool) -> It
     # An edit list may leave some of the counted frames out, so only a clear shortfall is reported.
     if packets < 0.9 * stream.frames and clock.time < 0.9 * (container.duration or 0) / av.time_base:
         yield Notice(source.name, "skipped", f"{source.name} is cut short: {index} of {stream.frames} frames remain.")
+
+
+@functools.cache
+def _decoding_turns() -> threading.Semaphore:
+    """Cores are shared out by thread, so many sources that all decode at once would starve the network."""
+    return threading.Semaphore(core_count())
 
 
 def _upright(reformatter: VideoReformatter, frame: av.VideoFrame, pixel_aspect: float) -> np.ndarray:
