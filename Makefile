@@ -6,8 +6,9 @@ BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 demo: .venv-demo/ready
 	.venv-demo/$(BIN)/edgefsl demo
 
+# Many tests wait for a server or a camera, so two at a time halve the wait.
 test: .venv/ready
-	.venv/$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv/$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/ready
 	.venv/$(BIN)/ruff check .
