@@ -9,13 +9,14 @@ from matplotlib.ticker import ScalarFormatter
 
 from benchmarks import alternatives
 from benchmarks.embedded import EmbeddedTask, load_tasks
+from benchmarks.material import changing_frames, on_each, teach
 from benchmarks.plain_script import PlainScript
-from benchmarks.racing import changing_frames, on_each, race, teach
 from benchmarks.tasks import TASKS, Task, mean_top1
 from benchmarks.unknown import IMPRINTING
 from edgefsl import Recognizer
 from edgefsl_runtime.enrollment.rule import Rule
 from edgefsl_runtime.model.presets import PRESETS
+from edgefsl_runtime.stopwatch import race
 
 SHOTS = (1, 5)
 OURS, THEIRS = "#0b6e4f", "#777777"

@@ -13,7 +13,7 @@ import click
 import numpy as np
 import psutil
 
-from benchmarks.racing import fresh_pictures
+from benchmarks.material import fresh_pictures
 from benchmarks.streams import numbered_clip, true_age
 from edgefsl import Notice, Recognizer
 from edgefsl_runtime.model.presets import load_model

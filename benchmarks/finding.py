@@ -2,22 +2,23 @@
 
 import json
 import sys
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from benchmarks.tables import cut_out, lay, overlap, table, with_noise
+from benchmarks.tables import SURFACES, cut_out, lay, overlap, table, with_noise
 from benchmarks.tasks import Task
 from edgefsl import Prediction, Recognizer
 from edgefsl_runtime.predictions import Box
 from edgefsl_runtime.sources.photos import read_photo
+from edgefsl_runtime.stopwatch import race
 
 Scene = tuple[np.ndarray, list[tuple[str, Box]]]
 """A BGR picture, and the name and box of each object in it."""
-_OTHER_SURFACES = ("steel", "paper", "cloth", "tiles", "wall")
+_OTHER_SURFACES = tuple(name for name in SURFACES if name != "wood")
 
 
 def bottles(video: Path) -> None:
@@ -113,13 +114,10 @@ def _shares(answers: Sequence[tuple[str, Prediction | None]]) -> str:
 def _speed(recognizer: Recognizer, things: Sequence[tuple[str, np.ndarray]], rng: np.random.Generator) -> None:
     three = [(name, cv2.resize(cutout, None, fx=4, fy=4)) for name, cutout in things[:: len(things) // 3][:3]]
     frame, _ = _scene(three, table("wood", rng, (1280, 720)), rng)
-    times = np.zeros((200, 2))
-    for row in times:
-        for column, find in enumerate((False, True)):
-            started = time.perf_counter()
-            predictions = recognizer.predict_regions(frame, find=find)
-            row[column] = time.perf_counter() - started
-    plain, finding = 1000 * np.median(times, axis=0)
+    plain, finding = race(
+        {find: partial(recognizer.predict_regions, frame, find=find) for find in (False, True)}
+    ).values()
+    predictions = recognizer.predict_regions(frame, find=True)
     print(
         f"{len(predictions)} objects at 1280×720: {finding:.2f} ms, or {finding / plain:.2f} plain frames "
         f"of {plain:.2f} ms (target: at most 4)"

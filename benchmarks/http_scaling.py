@@ -5,7 +5,6 @@ Each server is a process of its own. It needs 4 GB of temporary space, and Chrom
 
 import itertools
 import shutil
-import statistics
 import tempfile
 import time
 from collections import defaultdict
@@ -18,11 +17,12 @@ from typing import Any
 import httpx2
 from playwright.sync_api import sync_playwright
 
-from benchmarks.racing import changing_frames, fresh_pictures
+from benchmarks.material import changing_frames, fresh_pictures
 from benchmarks.scaling import fill
 from benchmarks.serving import serving
 from edgefsl import Recognizer
 from edgefsl_runtime.enrollment.views import Shot, embed_shots
+from edgefsl_runtime.stopwatch import race
 from tests.pictures import save_clip, save_photos
 from tests.server.rig import CHROMIUM, CHROMIUM_ARGUMENTS, MOSQUITTO, Mosquitto, Served, eventually
 
@@ -36,18 +36,9 @@ Column = Iterator[tuple[str, str]]
 """Each row's title and its cell."""
 
 
-def milliseconds(work: Work, seconds: float = 0.3) -> float:
-    """The median of as many calls as fit in `seconds`, and at least one."""
-    times: list[float] = []
-    while not times or sum(times) < seconds:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times)
-
-
 def cell(served: Work, direct: Work | None = None, *, seconds: float = 0.3) -> str:
-    figures = (milliseconds(work, seconds) for work in (served, direct) if work)
+    contenders = dict(enumerate(filter(None, (served, direct))))
+    figures = race(contenders, rounds=1, seconds=seconds, rest=0, warm_up=False).values()
     return " / ".join(f"{figure:.{int(figure < 20)}f}" for figure in figures)
 
 
@@ -179,11 +170,9 @@ def by_size(size_wh: tuple[int, int], folder: Path) -> Column:
         similar = partial(http.post, "similar", files=image, data={"name": "one"})
         yield "similar", cell(similar, lambda: python.similar_views(path, "one"))
         for route in ("frame", "snapshot.jpg"):
-            times = []
-            for _ in range(3):
-                time.sleep(0.25)  # for a new frame, as each is rendered only once
-                times.append(milliseconds(partial(http.http.get, f"api/cameras/0/{route}"), 0))
-            yield route, f"{statistics.median(times):.1f}"
+            fetch = partial(http.http.get, f"api/cameras/0/{route}")
+            # The rest brings a new frame, as each is rendered only once.
+            yield route, f"{race({route: fetch}, rounds=3, seconds=0, rest=0.25, warm_up=False)[route]:.1f}"
 
 
 def by_streams(count: int, clip: Path, gallery: Path, browser: Any) -> Column:

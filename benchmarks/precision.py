@@ -10,12 +10,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.racing import changing_frames, on_each, race, teach
+from benchmarks.material import changing_frames, on_each, teach
 from benchmarks.tasks import mean_top1
 from edgefsl import Recognizer
 from edgefsl_export import convert_model, export_timm
 from edgefsl_export.halving import with_rounding
 from edgefsl_runtime.model.presets import load_model
+from edgefsl_runtime.stopwatch import race
 
 
 def compare_top1(data: Path, fp32: Path, lower: Path, *, within: float) -> None:

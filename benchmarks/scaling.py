@@ -15,13 +15,14 @@ import click
 import cv2
 import numpy as np
 
-from benchmarks.racing import changing_frames, fresh_pictures, on_each, race
+from benchmarks.material import changing_frames, fresh_pictures, on_each
 from edgefsl import Gallery, Recognizer, reembed
 from edgefsl_runtime.atomic import replacing
 from edgefsl_runtime.enrollment.views import Shot, View, embed_shots
 from edgefsl_runtime.gallery.binding import choose_model
 from edgefsl_runtime.gallery.store import Member
 from edgefsl_runtime.model.preprocess import resize_to
+from edgefsl_runtime.stopwatch import race
 from edgefsl_runtime.vectors import unit
 from tests.pictures import photos as photos_of
 from tests.pictures import save_clip, save_photos

@@ -12,10 +12,11 @@ import click
 import cv2
 
 from benchmarks import alternatives
+from benchmarks.material import changing_frames, make_720p_clip, on_each, teach
 from benchmarks.plain_script import PlainScript
-from benchmarks.racing import changing_frames, make_720p_clip, on_each, race, teach
 from edgefsl import Recognizer
 from edgefsl_runtime.sources.photos import list_photos
+from edgefsl_runtime.stopwatch import race
 
 _TORCH_SCRIPT = f"""
 import sys, timm, torch

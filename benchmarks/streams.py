@@ -11,7 +11,7 @@ import click
 import numpy as np
 import psutil
 
-from benchmarks.racing import changing_frames, teach
+from benchmarks.material import changing_frames, teach
 from edgefsl import Recognizer, Result
 from tests.pictures import save_clip
 from tests.sources.rtsp_server import RtspServer

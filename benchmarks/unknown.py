@@ -13,7 +13,6 @@ from edgefsl import Recognizer
 from edgefsl_runtime.enrollment.rule import Rule
 
 IMPRINTING = Rule(metric=None, augment=False)
-STRANGER_TASKS = ("grocery", "robot", "turntable")  # the others' classes really occur in the strangers' photos
 
 
 @dataclass(frozen=True)

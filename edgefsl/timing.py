@@ -1,7 +1,6 @@
 """What a device achieves, stage by stage."""
 
 import itertools
-import statistics
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from edgefsl_runtime.model.preprocess import resize, resize_to
 from edgefsl_runtime.recognizer import Recognizer
 from edgefsl_runtime.scenes import everyday_scenes
+from edgefsl_runtime.stopwatch import race
 
 FRAME_WH = (1280, 720)
 
@@ -17,17 +17,6 @@ FRAME_WH = (1280, 720)
 class Stage:
     stage: str
     milliseconds: float
-
-
-def median_milliseconds(work: Callable[[], object], seconds: float) -> float:
-    """The median time of `work`, run once to warm up and then for about `seconds`."""
-    work()
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < seconds:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times)
 
 
 def time_stages(recognizer: Recognizer, *, objects: int, seconds: float) -> Iterator[Stage]:
@@ -46,4 +35,4 @@ def time_stages(recognizer: Recognizer, *, objects: int, seconds: float) -> Iter
         "enroll 5 photos": (lambda: recognizer.enroll(str(time.monotonic_ns()), list(itertools.islice(fresh, 5))), 1),
     }
     for name, (work, count) in stages.items():
-        yield Stage(name, round(median_milliseconds(work, seconds) / count, 3))
+        yield Stage(name, round(race({name: work}, rounds=3, seconds=seconds / 3, rest=0)[name] / count, 3))

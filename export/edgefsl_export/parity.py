@@ -1,10 +1,9 @@
 """Checking an exported folder against the network that it came from."""
 
-import statistics
-import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +16,7 @@ from edgefsl_runtime.errors import DeviceError, ModelError
 from edgefsl_runtime.model.folder import GRAPH_FILE, Model
 from edgefsl_runtime.model.layout import EMBEDDINGS, IMAGES
 from edgefsl_runtime.model.reference import reference_images
+from edgefsl_runtime.stopwatch import race
 from edgefsl_runtime.vectors import unit
 
 Embedder = Callable[[Sequence[np.ndarray]], np.ndarray]
@@ -186,12 +186,5 @@ def _same_decisions(embeddings: np.ndarray, expected: np.ndarray) -> float:
 
 
 def _milliseconds(embedders: Sequence[Embedder], image: np.ndarray) -> list[float]:
-    """The median time of each. They take turns, so that a busy machine slows all alike."""
-    times: list[list[float]] = [[] for _ in embedders]
-    while len(times[0]) < 3 or (len(times[0]) < 30 and sum(map(sum, times)) < 0.5):
-        for embed, taken in zip(embedders, times, strict=True):
-            embed([image])  # brings its weights back into the cache, and lets another's threads come to rest
-            start = time.perf_counter()
-            embed([image])
-            taken.append(time.perf_counter() - start)
-    return [round(1000 * statistics.median(taken), 3) for taken in times]
+    contenders = {number: partial(embed, [image]) for number, embed in enumerate(embedders)}
+    return [round(each, 3) for each in race(contenders, rounds=3, seconds=0.05, rest=0.01).values()]

@@ -1,9 +1,7 @@
-"""Timing contenders in turns, so that a noisy machine slows them all alike."""
+"""Frames, clips and galleries to time."""
 
 import itertools
-import statistics
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -14,30 +12,6 @@ from edgefsl_runtime.model.preprocess import resize_to
 from edgefsl_runtime.scenes import everyday_scenes
 from edgefsl_runtime.sources.reader import read
 from edgefsl_runtime.sources.source import parse_source
-
-
-def race(
-    contenders: Mapping[str, Callable[[], object]],
-    *,
-    rounds: int = 8,
-    seconds: float = 0.2,
-    clock: Callable[[], float] = time.perf_counter,
-) -> dict[str, float]:
-    """Each contender's median milliseconds a call. In each round, each runs for `seconds`, and at least once."""
-    times: dict[str, list[float]] = {name: [] for name in contenders}
-    for work in contenders.values():
-        work()
-    for _ in range(rounds):
-        for name, work in contenders.items():
-            time.sleep(0.1)  # the last contender's threads may still be spinning
-            end = time.perf_counter() + seconds
-            for _ in itertools.count():
-                start = clock()
-                work()
-                times[name].append(1000 * (clock() - start))
-                if time.perf_counter() >= end:
-                    break
-    return {name: statistics.median(values) for name, values in times.items()}
 
 
 def changing_frames(count: int = 16, size_wh: tuple[int, int] = (1280, 720)) -> list[np.ndarray]:
