@@ -60,7 +60,11 @@ def command(
     else:
         if len(arguments) < (not empty) + (server is None) or (empty and negative):
             raise click.UsageError("Give NAME SOURCE..., or --empty SOURCE..., or --folders DIR.")
-        if not empty and _is_a_source(arguments[0]) and arguments[0] not in arguments[1:]:
+        if (
+            not empty
+            and _is_a_source(arguments[0])
+            and not any(each.startswith(arguments[0]) for each in arguments[1:])
+        ):
             raise click.UsageError("The object's NAME comes first, and this looks like a SOURCE. Give NAME SOURCE...")
         name, sources = (None, arguments) if empty else (clean_name(arguments[0]), arguments[1:])
         lessons = {name: parse_sources(sources) if sources else []}

@@ -14,6 +14,7 @@ import click
 
 from edgefsl.cli.output import set_up_streams
 from edgefsl_runtime.errors import EdgeFSLError
+from edgefsl_runtime.parallel import CAPTURE_THREAD
 
 COMMANDS = (
     "demo",
@@ -101,7 +102,7 @@ def main() -> None:
         cli(prog_name="edgefsl")
     except SystemExit as ending:
         # All is closed and saved by now. An orderly exit would only wait for a stalled camera's read to time out.
-        if any(thread.name == "edgefsl-capture" for thread in threading.enumerate()):
+        if any(thread.name == CAPTURE_THREAD for thread in threading.enumerate()):
             with suppress(OSError):
                 sys.stdout.flush()
             os._exit(int(ending.code or 0))

@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+CAPTURE_THREAD = "edgefsl-capture"
+"""The name of each thread that reads a source."""
+
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 Progress = Callable[[Iterable], Iterable]

@@ -48,6 +48,19 @@ def test_a_device_that_keeps_up_loses_nothing_after_the_first_key_frame_however_
     assert list(watch(decode=0.01, answer=0.02, delay=delay)) == list(range(5, 1800))
 
 
+def test_a_camera_whose_stamps_run_slow_is_answered_by_a_device_that_keeps_up(watch):
+    assert len(watch(decode=0.01, answer=0.03, delay=lambda index: index / FPS)) > 1750
+
+
+def test_after_a_hiccup_decoding_alone_catches_up(watch):
+    ages = watch(decode=0.005, answer=0.01, pause=(70, 1.1))
+    assert 115 in ages and max(ages.values()) < 0.11
+
+
+def test_what_queued_during_a_long_stall_is_not_taken_for_fresh(watch):
+    assert max(watch(decode=0.02, answer=0.03, pause=(100, 6)).values()) < 0.11
+
+
 @pytest.mark.parametrize("stamped", [True, False])
 @pytest.mark.parametrize(("decode", "answer", "longest_gap"), [(0.02, 0.03, 0.2), (0.04, 0.02, 2.1), (0.2, 0.1, 2.1)])
 def test_a_device_that_cannot_keep_up_answers_only_for_fresh_frames(watch, decode, answer, longest_gap, stamped):

@@ -33,14 +33,14 @@ def require_tame(model: Model) -> None:
     if is_trusted("graph", graph):
         return
     model.read_graph()  # its refusals need no process
-    with contextlib.suppress(ChildProcessError):
+    with contextlib.suppress(OSError):
         if fault := _find_fault(model, len(graph)):
             raise ModelError(f"Cannot load the model in {model.folder}: {fault}. Export or pull the model again.")
         trust("graph", graph)
 
 
 def _find_fault(model: Model, size: int) -> str | None:
-    """Raises ChildProcessError where no trial can be made, as without onnxruntime. The folder has no say in that."""
+    """Raises OSError where no trial can be made, as without onnxruntime. The folder has no say in that."""
     import psutil
 
     pixels = model.manifest.size**2

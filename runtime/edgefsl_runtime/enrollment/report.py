@@ -9,6 +9,7 @@ import numpy as np
 from edgefsl_runtime.enrollment.evidence import Probes
 from edgefsl_runtime.enrollment.fitting import Fit
 from edgefsl_runtime.enrollment.head import EVERY_OBJECT, Head
+from edgefsl_runtime.gallery.names import describe_owner
 from edgefsl_runtime.vectors import dot, unit
 
 TWINS = 0.85  # the cosine between two class means from which their answers will get mixed up
@@ -41,7 +42,7 @@ class EnrollReport:
 
     def __str__(self) -> str:
         kept = f"{self.views} view{'' if self.views == 1 else 's'}"
-        subject = "the empty scene" if self.name is None else f"what is not {self.name}" if self.negative else self.name
+        subject = describe_owner(self.name, negative=self.negative)
         if self.views == 0:
             text = f"Nothing added to {subject}: it already has these views."
         elif self.is_new:

@@ -30,6 +30,11 @@ def is_name(value: object) -> bool:
     return isinstance(value, str) and len(value) <= MAX_NAME_LENGTH and not _FORBIDDEN.search(value)
 
 
+def describe_owner(name: str | None, *, negative: bool = False) -> str:
+    """In words, whose some views are. Those with no name show the empty scene."""
+    return (f"what is not {name}" if negative else name) if name else "the empty scene"
+
+
 def no_such_object(name: str, names: Iterable[str]) -> InputError:
     """The error for a name that is not enrolled, with the likeliest one meant."""
     close = difflib.get_close_matches(name, list(names), n=1)

@@ -18,7 +18,7 @@ from edgefsl_runtime.errors import GalleryError, InputError
 from edgefsl_runtime.gallery import history
 from edgefsl_runtime.gallery.database import Damage, Database, pack, read_revision, unpack
 from edgefsl_runtime.gallery.identity import ModelIdentity
-from edgefsl_runtime.gallery.names import clean_name, no_such_object
+from edgefsl_runtime.gallery.names import clean_name, describe_owner, no_such_object
 
 EMPTY_SCENE = ""
 """The name under which views of no object at all are kept, as negatives."""
@@ -32,13 +32,7 @@ class Member:
     negative: bool = False
 
     def __str__(self) -> str:
-        return (
-            "the empty scene"
-            if self.name == EMPTY_SCENE
-            else f"what is not {self.name}"
-            if self.negative
-            else self.name
-        )
+        return describe_owner(self.name, negative=self.negative)
 
 
 @dataclass(frozen=True)

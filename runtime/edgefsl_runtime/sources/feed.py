@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 from weakref import WeakSet
 
 from edgefsl_runtime.errors import InputError
+from edgefsl_runtime.parallel import CAPTURE_THREAD
 from edgefsl_runtime.sources.frames import SILENCE, Frame, Notice
 from edgefsl_runtime.sources.reader import read, stay_connected
 from edgefsl_runtime.sources.source import Kind, Source
@@ -77,7 +78,7 @@ class Feed(Generic[Prepared]):
                 items = read(source, min_side=min_side)
             # A daemon, because a stalled network read cannot be interrupted and must not hold up the exit for ever.
             self._threads.append(
-                threading.Thread(target=self._capture, args=(number, items), name="edgefsl-capture", daemon=True)
+                threading.Thread(target=self._capture, args=(number, items), name=CAPTURE_THREAD, daemon=True)
             )
             self._threads[-1].start()
         _feeds_to_end().add(self)

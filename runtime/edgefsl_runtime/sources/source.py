@@ -123,7 +123,7 @@ def gather_photos(paths: Sequence[str]) -> tuple[Source, list[str]]:
         except (SourceError, InputError) as error:
             problems.append(str(error))
     if not photos:
-        raise SourceError(problems[0])
+        raise SourceError("\n".join(problems[:5]))
     return Source(Kind.FOLDER, "", "photos", photos=tuple(photos)), problems
 
 

@@ -14,6 +14,7 @@ from edgefsl_runtime.enrollment.views import View, digest_of
 from edgefsl_runtime.gallery.database import pack
 from edgefsl_runtime.gallery.history import Change, live_members
 from edgefsl_runtime.gallery.identity import ModelIdentity
+from edgefsl_runtime.gallery.names import describe_owner
 from edgefsl_runtime.gallery.store import Gallery
 
 
@@ -103,4 +104,4 @@ def _stored(connection: sqlite3.Connection) -> set[str]:
 
 def _show(names: set[str]) -> str:
     """Several are only counted, or a purged name would live on in the description of a change that stays."""
-    return f"{len(names)} objects" if len(names) > 1 else min(names) or "the empty scene"
+    return f"{len(names)} objects" if len(names) > 1 else describe_owner(min(names))
