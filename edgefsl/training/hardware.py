@@ -1,6 +1,8 @@
 """Where a run trains: its device, its precision, and its place among the processes of `torchrun`."""
 
 import ctypes
+import gc
+import importlib
 import os
 import platform
 from collections.abc import Iterator
@@ -54,6 +56,7 @@ def open_hardware(device_name: str) -> Iterator[Hardware]:
     """Choose the device, and join the other processes if torchrun started this one."""
     device = choose_device(device_name)
     if shared := int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        importlib.import_module("torch.distributed.nn")  # imported later, it would hold the group for good
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield Hardware(device, distributed.get_rank(), distributed.get_world_size()) if shared else Hardware(device)
@@ -63,6 +66,8 @@ def open_hardware(device_name: str) -> Iterator[Hardware]:
         raise
     finally:
         if shared:
+            # gloo's threads abort a process that exits under them. They end only once nothing holds their group.
+            gc.collect()
             distributed.destroy_process_group()
 
 

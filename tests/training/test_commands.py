@@ -15,6 +15,13 @@ from edgefsl.training.checkpoint import Checkpoint
 from tests.training.generated import BASE, SIZE, TEST, write_classes
 
 SMALL = ["--backbone", "conv4", "--size", SIZE, "--augment", "none", "--device", "cpu"]
+REPORTING_THREADS = """
+import atexit, sys
+from pathlib import Path
+from edgefsl.cli.main import main
+atexit.register(lambda: print(*map(Path.read_text, Path("/proc/self/task").glob("*/comm")), file=sys.stderr))
+main()
+"""
 
 
 def run(*arguments):
@@ -43,6 +50,7 @@ def test_a_killed_run_resumes(photos, tmp_path):
         assert any(line.startswith("classifier 2/10") for line in process.stderr)
         process.kill()
     result = run(*arguments, "--json")
+    assert "pt_gloo" not in result.stderr, "a thread that outlives the interpreter may abort the run"
     assert json.loads(result.stdout)["validation"]["classifier"] > 80
     assert "classifier 2/10" not in result.stderr
     assert "classifier 10/10" in result.stderr
@@ -51,14 +59,16 @@ def test_a_killed_run_resumes(photos, tmp_path):
 def test_two_processes_train_one_model_under_torchrun(photos, tmp_path):
     launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", 2]
     options = ["--out", tmp_path / "model.pt", "--epochs", 6, "--generator-epochs", 1, "--batch", 16, "--json", *SMALL]
+    (script := tmp_path / "command.py").write_text(REPORTING_THREADS)
     result = subprocess.run(
-        python(*launcher, "-m", "edgefsl", "train", photos, *options),
+        python(*launcher, script, "train", photos, *options),
         capture_output=True,
         text=True,
         timeout=300,
         env=os.environ | {"OMP_NUM_THREADS": "1"},
     )
     assert result.returncode == 0, result.stderr
+    assert "pt_gloo" not in result.stderr, "a thread that outlives the interpreter may abort the run"
     assert json.loads(result.stdout)["validation"]["classifier"] > 80
     # One process alone would need 27 batches of 16 for a pass over the 432 photos.
     assert Checkpoint.load(tmp_path / "model.pt").method.backbone.trunk[1].num_batches_tracked <= 6 * 14
