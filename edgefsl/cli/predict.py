@@ -45,7 +45,7 @@ def command(paths: tuple[str, ...], explain: bool, roi: Any, find: bool, as_json
                 )
                 text, predictions = describe(item.predictions), [each.to_dict() for each in item.predictions]
                 if explain:
-                    seen = recognizer.scorer.prepare(item.source, Regions.of(roi, find=find)).images
+                    seen = recognizer.scorer.prepare(item.image, Regions.of(roi, find=find)).images
                     text += _explain(recognizer, seen, predictions)
                 print_outcome(
                     f"{item.source}: {text}", {"source": item.source, "predictions": predictions}, as_json=as_json
