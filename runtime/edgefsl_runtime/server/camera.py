@@ -51,7 +51,7 @@ class Camera:
         self.problem: str | None = None
         self.present: tuple[Event, ...] = ()
         """The `appeared` of each object that has not left."""
-        self.frames = self.dropped = 0
+        self.frames = 0
         self._meter = RateMeter()
         self._recent_drops: deque[int] = deque([0], maxlen=30)
         self._bell, self._load = Bell(), _Load()
@@ -62,6 +62,10 @@ class Camera:
         return self._meter.rate if self.latest else 0.0
 
     @property
+    def dropped(self) -> int:
+        return self.last.dropped if self.last else 0
+
+    @property
     def age(self) -> float:
         return latest.age if (latest := self.latest) else 0.0
 
@@ -69,7 +73,7 @@ class Camera:
         self._meter.tick()
         self._recent_drops.append(result.dropped)
         self.last = self.latest = result
-        self.frames, self.dropped = self.frames + 1, result.dropped
+        self.frames += 1
         self._bell.ring()
 
     def hear(self, event: Event) -> None:
