@@ -11,7 +11,7 @@ import numpy as np
 
 from edgefsl_runtime.backends.contract import Backend
 from edgefsl_runtime.enrollment.augment import ROWS_PER_VIEW, expand
-from edgefsl_runtime.model.preprocess import resize, resize_to
+from edgefsl_runtime.model.preprocess import rescale, resize
 from edgefsl_runtime.sources.photos import read_photo
 
 PICTURE_SIDE = 512
@@ -33,9 +33,7 @@ class Shot:
 
     @classmethod
     def of(cls, image: np.ndarray, size: int) -> "Shot":
-        height, width = image.shape[:2]
-        scale = min(1.0, PICTURE_SIDE / max(height, width))
-        return cls(resize_to(image, max(1, round(width * scale)), max(1, round(height * scale))), resize(image, size))
+        return cls(rescale(image, min(1.0, PICTURE_SIDE / max(image.shape[:2]))), resize(image, size))
 
     @classmethod
     def from_jpeg(cls, jpeg: bytes, size: int) -> "Shot":

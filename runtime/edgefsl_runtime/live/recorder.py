@@ -13,7 +13,7 @@ from av.video.stream import VideoStream
 
 from edgefsl_runtime.atomic import replacing
 from edgefsl_runtime.errors import InputError, SourceError
-from edgefsl_runtime.model.preprocess import resize_to
+from edgefsl_runtime.model.preprocess import rescale
 
 _CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 _TICK = Fraction(1, 90_000)
@@ -86,7 +86,6 @@ class Recorder:
 
 def _fit(image: np.ndarray, width: int, height: int) -> np.ndarray:
     """`image` in its own proportions, in the middle of a black frame."""
-    scale = min(width / image.shape[1], height / image.shape[0])
-    image = resize_to(image, max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale)))
+    image = rescale(image, min(width / image.shape[1], height / image.shape[0]))
     across, down = width - image.shape[1], height - image.shape[0]
     return np.pad(image, ((down // 2, down - down // 2), (across // 2, across - across // 2), (0, 0)))

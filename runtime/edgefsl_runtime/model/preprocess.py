@@ -11,6 +11,11 @@ def resize(image: np.ndarray, size: int, *, out: np.ndarray | None = None) -> np
     return resize_to(image, size, size, out=out)
 
 
+def rescale(image: np.ndarray, scale: float) -> np.ndarray:
+    """A uint8 (H, W, 3) image at `scale` times its size, in its own proportions and at least a pixel a side."""
+    return resize_to(image, *(max(1, round(side * scale)) for side in image.shape[1::-1]))
+
+
 def resize_to(image: np.ndarray, width: int, height: int, *, out: np.ndarray | None = None) -> np.ndarray:
     """Scale a uint8 (H, W, 3) image to (height, width, 3) without aliasing.
 

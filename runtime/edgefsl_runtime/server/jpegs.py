@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from edgefsl_runtime.live.overlay import annotate
-from edgefsl_runtime.model.preprocess import resize_to
+from edgefsl_runtime.model.preprocess import rescale
 from edgefsl_runtime.predictions import Result
 
 VIEW_SIDE = 960
@@ -17,10 +17,9 @@ TILE_SIDE = 320
 
 def encode(image: np.ndarray, *, side: int | None = VIEW_SIDE, quality: int = 80) -> bytes:
     """A JPEG of a uint8 BGR image, at most `side` pixels long."""
-    height, width = image.shape[:2]
-    if side is not None and (scale := side / max(height, width)) < 1:
+    if side is not None and (scale := side / max(image.shape[:2])) < 1:
         scale = min(scale, 0.5) if scale < 0.7 else scale  # an exact half is much the cheapest to make
-        image = resize_to(image, max(1, round(width * scale)), max(1, round(height * scale)))
+        image = rescale(image, scale)
     return cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))[1].tobytes()
 
 
