@@ -14,9 +14,9 @@ from benchmarks.plain_script import PlainScript
 from benchmarks.tasks import TASKS, Task, mean_top1
 from benchmarks.unknown import IMPRINTING
 from edgefsl import Recognizer
-from edgefsl_runtime.enrollment.rule import Rule
+from edgefsl_runtime.classifier.rule import Rule
+from edgefsl_runtime.common.stopwatch import race
 from edgefsl_runtime.model.presets import PRESETS
-from edgefsl_runtime.stopwatch import race
 
 SHOTS = (1, 5)
 OURS, THEIRS = "#0b6e4f", "#777777"

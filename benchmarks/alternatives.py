@@ -14,8 +14,8 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.embedded import cached_array
 from benchmarks.tasks import Task
-from edgefsl_runtime.model.cache import cache_folder
-from edgefsl_runtime.vectors import unit
+from edgefsl_runtime.common.cache import cache_folder
+from edgefsl_runtime.common.vectors import unit
 
 BACKBONES = {"MobileNetV3-L": "mobilenetv3_large_100.ra_in1k", "DINOv2-S": "vit_small_patch14_dinov2.lvd142m"}
 

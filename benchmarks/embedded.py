@@ -10,14 +10,15 @@ import numpy as np
 
 from benchmarks.tasks import TASKS, Task
 from edgefsl import Recognizer
-from edgefsl_runtime.enrollment import augment, decoys
-from edgefsl_runtime.enrollment.fitting import Fit, fit_head
-from edgefsl_runtime.enrollment.head import Head, Ranking
-from edgefsl_runtime.enrollment.rule import Rule
-from edgefsl_runtime.enrollment.taught import Taught
-from edgefsl_runtime.enrollment.views import Shot, digest_of, embed_shots
-from edgefsl_runtime.model import preprocess
-from edgefsl_runtime.model.cache import cache_folder
+from edgefsl_runtime.classifier.fitting import Fit, fit_head
+from edgefsl_runtime.classifier.head import Head, Ranking
+from edgefsl_runtime.classifier.rule import Rule
+from edgefsl_runtime.classifier.support_set import SupportSet
+from edgefsl_runtime.classifier.view import digest_of
+from edgefsl_runtime.common.cache import cache_folder
+from edgefsl_runtime.embedding import augment, decoys
+from edgefsl_runtime.embedding.views import Shot, embed_shots
+from edgefsl_runtime.imaging import preprocess
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.sources.photos import list_photos, read_photo
 
@@ -34,7 +35,7 @@ class EmbeddedTask:
 
     def fit(self, classes: Iterable[int], shots: int, rule: Rule) -> Fit:
         """A fit whose rows are `classes`, in that order."""
-        return fit_head(Taught.of({str(index): self.views[index, :shots] for index in classes}), self.model, rule)
+        return fit_head(SupportSet.of({str(index): self.views[index, :shots] for index in classes}), self.model, rule)
 
     def top1(self, classes: Sequence[int], shots: int, rule: Rule, *, asked: Sequence[int] | None = None) -> float:
         """Percent right among the queries of the `asked` classes, by default all that are enrolled."""
@@ -70,7 +71,7 @@ def load_tasks(data: Path, model: str) -> list[EmbeddedTask]:
             shots = (Shot.of(read_photo(photo), size) for photos in task.support.values() for photo in photos)
             views = cached(
                 f"{task.name}-views-{copying}",
-                lambda: np.stack([v.vectors for v in embed_shots(shots, recognizer.backend)]),
+                lambda: np.stack([v.vectors for v in embed_shots(shots, recognizer.embedder)]),
             )
             queries = cached(f"{task.name}-queries", lambda: recognizer.embed(task.queries))
             views = views.reshape(len(task.support), -1, *views.shape[1:])

@@ -9,12 +9,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.tables import SURFACES, cut_out, lay, overlap, table, with_noise
 from benchmarks.tasks import Task
 from edgefsl import Prediction, Recognizer
-from edgefsl_runtime.predictions import Box
+from edgefsl_runtime.common.stopwatch import race
+from edgefsl_runtime.results.boxes import Box
 from edgefsl_runtime.sources.photos import read_photo
-from edgefsl_runtime.stopwatch import race
+from tests.tables import SURFACES, cut_out, iou, lay, table, with_noise
 
 Scene = tuple[np.ndarray, list[tuple[str, Box]]]
 """A BGR picture, and the name and box of each object in it."""
@@ -95,7 +95,7 @@ def _report(title: str, recognizer: Recognizer, scenes: Iterable[Scene]) -> None
     for image, truth in scenes:
         predictions = recognizer.predict_regions(image, find=True)
         for name, box in truth:
-            answers.append((name, next((each for each in predictions if overlap(each.box, box) >= 0.5), None)))
+            answers.append((name, next((each for each in predictions if iou(each.box, box) >= 0.5), None)))
         extra += max(0, len(predictions) - len(truth))
     print(f"{title}: {_shares(answers)}; {extra} extra boxes (target: 90% found and named)")
 

@@ -21,8 +21,8 @@ from benchmarks.material import changing_frames, fresh_pictures
 from benchmarks.scaling import fill
 from benchmarks.serving import serving
 from edgefsl import Recognizer
-from edgefsl_runtime.enrollment.views import Shot, embed_shots
-from edgefsl_runtime.stopwatch import race
+from edgefsl_runtime.common.stopwatch import race
+from edgefsl_runtime.embedding.views import Shot, embed_shots
 from tests.pictures import save_clip, save_photos
 from tests.server.rig import CHROMIUM, CHROMIUM_ARGUMENTS, MOSQUITTO, Mosquitto, Served, eventually
 
@@ -63,7 +63,7 @@ def server(source: Path, gallery: Path, *more: object) -> Iterator[Served]:
 def warm_recognizer(gallery: Path) -> Recognizer:
     """Set up for batches, as a server is when it starts."""
     recognizer = Recognizer(gallery=gallery, device="cpu")
-    recognizer.embed(changing_frames(recognizer.backend.batch_size, (64, 64)))
+    recognizer.embed(changing_frames(recognizer.embedder.batch_size, (64, 64)))
     return recognizer
 
 
@@ -212,7 +212,7 @@ def main() -> None:
         [photo], clip = save_photos(folder, frames[:1], ".jpg"), save_clip(folder / "clip.mp4", frames * 10, fps=10)
         with Recognizer(device="cpu") as recognizer:
             size, pictures = recognizer.model.manifest.size, itertools.islice(fresh_pictures(), 50)
-            pool = list(embed_shots((Shot.of(picture, size) for picture in pictures), recognizer.backend))
+            pool = list(embed_shots((Shot.of(picture, size) for picture in pictures), recognizer.embedder))
         galleries = {count: folder / f"{count}.db" for count in OBJECTS}
         for count, path in galleries.items():
             fill(path, count, 2, pool)

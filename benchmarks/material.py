@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from edgefsl import Recognizer
-from edgefsl_runtime.live.recorder import Recorder
-from edgefsl_runtime.model.preprocess import resize_to
-from edgefsl_runtime.scenes import everyday_scenes
+from edgefsl_runtime.display.recorder import Recorder
+from edgefsl_runtime.imaging.preprocess import resize_to
+from edgefsl_runtime.imaging.synthetic import everyday_scenes
 from edgefsl_runtime.sources.reader import read
 from edgefsl_runtime.sources.source import parse_source
 

@@ -15,8 +15,8 @@ from benchmarks.tasks import mean_top1
 from edgefsl import Recognizer
 from edgefsl_export import convert_model, export_timm
 from edgefsl_export.halving import with_rounding
+from edgefsl_runtime.common.stopwatch import race
 from edgefsl_runtime.model.presets import load_model
-from edgefsl_runtime.stopwatch import race
 
 
 def compare_top1(data: Path, fp32: Path, lower: Path, *, within: float) -> None:

@@ -17,13 +17,14 @@ import numpy as np
 
 from benchmarks.material import changing_frames, fresh_pictures, on_each
 from edgefsl import Gallery, Recognizer, reembed
-from edgefsl_runtime.atomic import replacing
-from edgefsl_runtime.enrollment.views import Shot, View, embed_shots
-from edgefsl_runtime.gallery.binding import choose_model
+from edgefsl_runtime.classifier.view import View
+from edgefsl_runtime.common.atomic import replacing
+from edgefsl_runtime.common.stopwatch import race
+from edgefsl_runtime.common.vectors import unit
+from edgefsl_runtime.embedding.views import Shot, embed_shots
+from edgefsl_runtime.enrollment.binding import choose_model
 from edgefsl_runtime.gallery.store import Member
-from edgefsl_runtime.model.preprocess import resize_to
-from edgefsl_runtime.stopwatch import race
-from edgefsl_runtime.vectors import unit
+from edgefsl_runtime.imaging.preprocess import resize_to
 from tests.pictures import photos as photos_of
 from tests.pictures import save_clip, save_photos
 
@@ -112,7 +113,9 @@ def main() -> None:
         cv2.imwrite(str(folder / "photo.jpg"), frames[0])
         small = stack.enter_context(Recognizer())
         size = small.model.manifest.size
-        pool = list(embed_shots((Shot.of(picture, size) for picture in itertools.islice(pictures, 100)), small.backend))
+        pool = list(
+            embed_shots((Shot.of(picture, size) for picture in itertools.islice(pictures, 100)), small.embedder)
+        )
 
         print("Seconds from process start to exit")
         print("objects views  predict     list    check   forget     undo   export   import     copy")

@@ -25,7 +25,7 @@ import numpy as np
 
 from edgefsl import Recognizer
 from edgefsl.demo import belt
-from edgefsl_runtime.live.events import Steadier
+from edgefsl_runtime.pipeline.events import EventDebouncer
 from edgefsl_runtime.sources.frames import Frame
 from edgefsl_runtime.sources.reader import read
 from edgefsl_runtime.sources.source import parse_source
@@ -180,10 +180,10 @@ def appearances(clips: dict[str, list[np.ndarray]], joined: Path) -> None:
     for title, material in lessons.items():
         with Recognizer(device="cpu") as recognizer:
             recognizer.enroll_many({name: material(frames) for name, frames in clips.items()})
-            steadier, labels, events = Steadier([source]), [], []
+            debouncer, labels, events = EventDebouncer([source]), [], []
             for result in recognizer.stream(source):
                 labels.append(result.predictions[0].label)
-                events += steadier.see(result)
+                events += debouncer.see(result)
         appeared = [event.label for event in events if event.kind == "appeared"]
         unsteadied = sum(label is not None for label, _ in itertools.groupby(labels))
         print(f"Each taught from {title}: appeared {appeared} (target one each); unsteadied labels give {unsteadied}")

@@ -12,10 +12,10 @@ import numpy as np
 from benchmarks.alternatives import plain_onnx_file
 from benchmarks.material import changing_frames, make_720p_clip, teach
 from benchmarks.plain_script import PlainScript
-from benchmarks.tables import with_noise
 from edgefsl import Recognizer
+from edgefsl_runtime.common.stopwatch import race
 from edgefsl_runtime.sources.photos import list_photos
-from edgefsl_runtime.stopwatch import race
+from tests.tables import with_noise
 
 
 def compare(title: str, count: int, plain: Callable, ours: Callable, **options: object) -> None:

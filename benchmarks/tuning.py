@@ -13,9 +13,9 @@ import click
 import numpy as np
 
 from benchmarks.embedded import EmbeddedTask, load_tasks
-from edgefsl_runtime.enrollment.metric import MetricSettings
-from edgefsl_runtime.enrollment.rule import Rule
-from edgefsl_runtime.enrollment.unknown import UnknownSettings, derive_thresholds
+from edgefsl_runtime.classifier.metric import MetricSettings
+from edgefsl_runtime.classifier.open_set import UnknownSettings, derive_thresholds
+from edgefsl_runtime.classifier.rule import Rule
 
 METRIC_GRID = {
     "shrinkage": (0.5, 1.0, 2.0),

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.embedded import EmbeddedTask, answer, load_tasks
 from edgefsl import Recognizer
-from edgefsl_runtime.enrollment.rule import Rule
+from edgefsl_runtime.classifier.rule import Rule
 
 IMPRINTING = Rule(metric=None, augment=False)
 

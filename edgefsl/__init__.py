@@ -7,26 +7,26 @@ from edgefsl_runtime.errors import DeviceError, EdgeFSLError, GalleryError, Inpu
 
 if TYPE_CHECKING:
     from edgefsl_export import export_model
+    from edgefsl_runtime.enrollment.binding import reembed
     from edgefsl_runtime.enrollment.report import EnrollReport
-    from edgefsl_runtime.gallery.binding import reembed
     from edgefsl_runtime.gallery.store import Gallery
-    from edgefsl_runtime.live.events import Event
-    from edgefsl_runtime.predictions import Candidate, Prediction, Result
+    from edgefsl_runtime.pipeline.events import Event
     from edgefsl_runtime.recognizer import Recognizer
+    from edgefsl_runtime.results.predictions import Candidate, Prediction, Result
     from edgefsl_runtime.sources.frames import Notice
 
 # Loaded on first use, so that `edgefsl --help` is quick and `edgefsl doctor` runs on a broken installation.
 _MODULES = {
-    "Candidate": "edgefsl_runtime.predictions",
+    "Candidate": "edgefsl_runtime.results.predictions",
     "EnrollReport": "edgefsl_runtime.enrollment.report",
-    "Event": "edgefsl_runtime.live.events",
+    "Event": "edgefsl_runtime.pipeline.events",
     "Gallery": "edgefsl_runtime.gallery.store",
     "Notice": "edgefsl_runtime.sources.frames",
-    "Prediction": "edgefsl_runtime.predictions",
+    "Prediction": "edgefsl_runtime.results.predictions",
     "Recognizer": "edgefsl_runtime.recognizer",
-    "Result": "edgefsl_runtime.predictions",
+    "Result": "edgefsl_runtime.results.predictions",
     "export_model": "edgefsl_export",
-    "reembed": "edgefsl_runtime.gallery.binding",
+    "reembed": "edgefsl_runtime.enrollment.binding",
 }
 
 __all__ = [

@@ -11,15 +11,15 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from edgefsl_runtime.backends import gpus
-from edgefsl_runtime.backends.onnx_session import import_onnxruntime
-from edgefsl_runtime.errors import EdgeFSLError
-from edgefsl_runtime.repairs import (
+from edgefsl_runtime.backends.ort.session import import_onnxruntime
+from edgefsl_runtime.common.repairs import (
     explain_failure,
     explain_missing_tensorrt,
     find_clash,
     install_extra,
     installed_version,
 )
+from edgefsl_runtime.errors import EdgeFSLError
 
 if TYPE_CHECKING:
     from edgefsl_runtime.model.folder import Model
@@ -89,7 +89,7 @@ def _check_libraries(modules: Iterable[str]) -> Iterator[Finding]:
 def _check_recognition(
     asked: str | None, path: str | None, device: str, *, with_onnxruntime: bool
 ) -> Iterator[Finding]:
-    from edgefsl_runtime.gallery.binding import choose_model, default_gallery_path
+    from edgefsl_runtime.enrollment.binding import choose_model, default_gallery_path
     from edgefsl_runtime.gallery.store import Gallery
 
     with Gallery(path or default_gallery_path()) as gallery:
@@ -113,12 +113,12 @@ def _check_recognition(
 
 def _check_devices(model: "Model", asked: str, *, with_onnxruntime: bool) -> Iterator[Finding]:
     """Every backend that could run here goes through the self-test. One that nothing would use only gets a note."""
-    from edgefsl_runtime.backends.select import open_backend
-    from edgefsl_runtime.backends.selftest import exercise
+    from edgefsl_runtime.embedding.loading import open_embedder
+    from edgefsl_runtime.embedding.selftest import exercise
 
     def try_device(name: str) -> str:
-        with open_backend(model, name) as backend:
-            return exercise(backend)
+        with open_embedder(model, name) as embedder:
+            return exercise(embedder)
 
     kind, has_gpu = asked.partition(":")[0], gpus.count_gpus()
     others = [name for name in (("cpu", "cuda", "tensorrt") if with_onnxruntime else ("tensorrt",)) if name != kind]
@@ -140,8 +140,8 @@ def _check_devices(model: "Model", asked: str, *, with_onnxruntime: bool) -> Ite
 
 
 def _check_cameras_and_window() -> Iterator[Finding]:
-    from edgefsl_runtime.live.lettering import can_draw
-    from edgefsl_runtime.live.window import window_problem
+    from edgefsl_runtime.display.window import window_problem
+    from edgefsl_runtime.imaging.lettering import can_draw
     from edgefsl_runtime.sources.camera import has_gstreamer, list_cameras
 
     def optional(subject: str, good: str, lack: str | None) -> Finding:

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from edgefsl_runtime.model.preprocess import resize, resize_to
+from edgefsl_runtime.common.stopwatch import race
+from edgefsl_runtime.imaging.preprocess import resize, resize_to
+from edgefsl_runtime.imaging.synthetic import everyday_scenes
 from edgefsl_runtime.recognizer import Recognizer
-from edgefsl_runtime.scenes import everyday_scenes
-from edgefsl_runtime.stopwatch import race
 
 FRAME_WH = (1280, 720)
 
@@ -29,7 +29,7 @@ def time_stages(recognizer: Recognizer, *, objects: int, seconds: float) -> Iter
     fresh = (frame + number for number in itertools.cycle(range(256)) for frame in frames)
     stages: dict[str, tuple[Callable[[], object], int]] = {
         "resize": (lambda: resize(next(turns), size), 1),
-        "network": (lambda: recognizer.backend.embed(small), 1),
+        "network": (lambda: recognizer.embedder.embed(small), 1),
         "predict": (lambda: recognizer.predict(next(turns)), 1),
         "stream, per frame": (lambda: sum(1 for _ in recognizer.stream(frames * 4, reuse=False)), 4 * len(frames)),
         "enroll 5 photos": (lambda: recognizer.enroll(str(time.monotonic_ns()), list(itertools.islice(fresh, 5))), 1),

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from edgefsl import Recognizer
 from edgefsl.cli.main import cli
-from edgefsl_runtime.backends.onnx_session import import_onnxruntime
+from edgefsl_runtime.backends.ort.session import import_onnxruntime
 from tests.tiny import make_tiny_model
 
 import_onnxruntime()  # with its telemetry off, before any test imports it plainly

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from edgefsl.demo import belt
-from edgefsl_runtime.live.recorder import Recorder
-from edgefsl_runtime.scenes import everyday_scenes
+from edgefsl_runtime.display.recorder import Recorder
+from edgefsl_runtime.imaging.synthetic import everyday_scenes
 
 
 def photos(name, count=3, *, seed=0):

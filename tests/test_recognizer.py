@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks.tables import lay, table
 from edgefsl import EdgeFSLError, InputError, ModelError, Recognizer
 from edgefsl.demo import belt
 from tests.pictures import photos, save_clip, save_photos, scene
+from tests.tables import lay, table
 
 
 def labels(recognizer, images):

@@ -6,12 +6,12 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from edgefsl_export.wrapping import wrap
-from edgefsl_runtime.backends.onnx_session import cpu_session
+from edgefsl_runtime.backends.ort.session import cpu_session
+from edgefsl_runtime.imaging.synthetic import everyday_scenes
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.layout import IR_VERSION, OPSET
 from edgefsl_runtime.model.manifest import Manifest
 from edgefsl_runtime.model.reference import reference_images
-from edgefsl_runtime.scenes import everyday_scenes
 
 
 def tiny_backbone(*, seed=0, size=32, dimension=48, gain=1.0):

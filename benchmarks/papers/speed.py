@@ -24,7 +24,7 @@ from edgefsl.evaluation.run import evaluate
 from edgefsl.training.learner import CheckpointLearner
 from edgefsl.training.recipe import Recipe
 from edgefsl.training.run import train
-from edgefsl_runtime.parallel import core_count
+from edgefsl_runtime.common.parallel import core_count
 
 WAYS, SHOTS, QUERIES = 5, 5, 5
 

@@ -21,7 +21,7 @@ from edgefsl.cli.output import print_outcome
 def command(objects: int, seconds: float, model: str | None, gallery: Path, device: str, as_json: bool) -> None:
     """Time each stage on this device, on rendered 720p frames. The gallery only supplies the model."""
     from edgefsl.timing import time_stages
-    from edgefsl_runtime.gallery.binding import choose_model
+    from edgefsl_runtime.enrollment.binding import choose_model
     from edgefsl_runtime.gallery.store import Gallery
 
     with Gallery(gallery) as own:

@@ -49,7 +49,7 @@ def command(
     """
     from edgefsl_runtime.enrollment.collecting import class_folders
     from edgefsl_runtime.enrollment.report import EnrollReport
-    from edgefsl_runtime.gallery.names import clean_name
+    from edgefsl_runtime.results.names import clean_name
     from edgefsl_runtime.sources.source import parse_source, parse_sources
 
     lessons: Any

@@ -7,7 +7,7 @@ import click
 
 from edgefsl.cli.options import PATH, device_option, gallery_option, json_option, open_recognizer, weights_option
 from edgefsl.cli.output import note, print_json, print_table
-from edgefsl_runtime.atomic import expand_home
+from edgefsl_runtime.common.atomic import expand_home
 
 if TYPE_CHECKING:
     from edgefsl.evaluation.run import Learner

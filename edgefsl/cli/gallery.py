@@ -93,8 +93,8 @@ def forget(
     name: str | None, view: str | None, negatives: bool, purge: bool, empty: bool, gallery: Path, as_json: bool
 ) -> None:
     """Remove an object."""
-    from edgefsl_runtime.gallery.names import clean_name
     from edgefsl_runtime.gallery.store import EMPTY_SCENE, Member
+    from edgefsl_runtime.results.names import clean_name
 
     if empty == (name is not None):
         raise click.UsageError("Give either NAME or --empty.")
@@ -147,7 +147,7 @@ def export(file: Path, overwrite: bool, gallery: Path, as_json: bool) -> None:
 @_model_options
 def import_file(file: Path, as_json: bool, **options: Any) -> None:
     """Merge in an exported file. An object that is here already gains the views that it lacks."""
-    from edgefsl_runtime.gallery.binding import model_for_import
+    from edgefsl_runtime.enrollment.binding import model_for_import
 
     options["model"] = options["model"] or model_for_import(_open(options["gallery"]), file)
     print_reports(open_recognizer(options).import_gallery(file, progress=progress_bar("views")), as_json=as_json)
@@ -157,7 +157,7 @@ def import_file(file: Path, as_json: bool, **options: Any) -> None:
 @_model_options
 def reembed(model: str | None, gallery: Path, device: str, as_json: bool) -> None:
     """Move the gallery to --model, by embedding its pictures again."""
-    from edgefsl_runtime.gallery import binding
+    from edgefsl_runtime.enrollment import binding
 
     count = binding.reembed(_open(gallery), model, device=device, progress=progress_bar("views"))
     print_outcome(f"Embedded {count} views again.", {"views": count}, as_json=as_json)

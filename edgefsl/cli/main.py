@@ -13,8 +13,8 @@ from typing import Any
 import click
 
 from edgefsl.cli.output import set_up_streams
+from edgefsl_runtime.common.parallel import CAPTURE_THREAD
 from edgefsl_runtime.errors import EdgeFSLError
-from edgefsl_runtime.parallel import CAPTURE_THREAD
 
 COMMANDS = (
     "demo",

@@ -58,7 +58,7 @@ def trust(folder: Path, as_json: bool) -> None:
 
     An engine is native code, so trust only one that you would run as a program.
     """
-    from edgefsl_runtime.backends.engine_files import trust_engine
+    from edgefsl_runtime.backends.tensorrt.engine_files import trust_engine
 
     trust_engine(folder)
     print_outcome(f"The engine in {folder} is trusted.", {"folder": str(folder)}, as_json=as_json)

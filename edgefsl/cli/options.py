@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from edgefsl.cli.output import note
-from edgefsl_runtime.atomic import expand_home
+from edgefsl_runtime.common.atomic import expand_home
 from edgefsl_runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ PATH = _HomePath(path_type=Path)
 
 
 def _check_device(context: click.Context, parameter: click.Parameter, value: str) -> str:
-    from edgefsl_runtime.backends.select import parse_device
+    from edgefsl_runtime.backends.registry import parse_device
 
     try:
         parse_device(value)
@@ -37,7 +37,7 @@ def _check_device(context: click.Context, parameter: click.Parameter, value: str
 
 
 def _parse_boxes(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> Any:
-    from edgefsl_runtime.live.regions import Regions
+    from edgefsl_runtime.detection.regions import Regions
 
     try:
         return Regions.of([value.split(",") for value in values] or None).boxes  # type: ignore[arg-type]
@@ -46,7 +46,7 @@ def _parse_boxes(context: click.Context, parameter: click.Parameter, values: tup
 
 
 def _gallery_or_default(context: click.Context, parameter: click.Parameter, value: str | None) -> Path:
-    from edgefsl_runtime.gallery.binding import default_gallery_path
+    from edgefsl_runtime.enrollment.binding import default_gallery_path
 
     if value == "":
         raise click.BadParameter("The path is empty.")
@@ -123,7 +123,7 @@ def open_recognizer(options: dict[str, Any], *, to_recognise: bool = False) -> "
 
     recognizer = Recognizer(**options)
     click.get_current_context().call_on_close(recognizer.close)
-    note(f"Using {recognizer.model.manifest.name} on {recognizer.device} ({recognizer.backend.precision}).")
+    note(f"Using {recognizer.model.manifest.name} on {recognizer.device} ({recognizer.embedder.precision}).")
     if to_recognise and not recognizer.labels:
         state = "is empty" if options["gallery"].exists() else "does not exist yet"
         note(f"The gallery {options['gallery']} {state}, so everything is unknown. `edgefsl enroll` teaches an object.")

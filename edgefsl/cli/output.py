@@ -10,7 +10,7 @@ import click
 
 if TYPE_CHECKING:
     from edgefsl_runtime.enrollment.report import EnrollReport
-    from edgefsl_runtime.predictions import Prediction
+    from edgefsl_runtime.results.predictions import Prediction
 
 
 def set_up_streams() -> None:

@@ -24,7 +24,7 @@ _MANY = 10
 @json_option
 def command(paths: tuple[str, ...], explain: bool, roi: Any, find: bool, as_json: bool, **options: Any) -> None:
     """Name what photos show. A PATH is a photo, or a folder of photos at any depth."""
-    from edgefsl_runtime.live.regions import Regions
+    from edgefsl_runtime.detection.regions import Regions
     from edgefsl_runtime.sources.frames import Notice
     from edgefsl_runtime.sources.source import gather_photos
 
@@ -45,7 +45,7 @@ def command(paths: tuple[str, ...], explain: bool, roi: Any, find: bool, as_json
                 )
                 text, predictions = describe(item.predictions), [each.to_dict() for each in item.predictions]
                 if explain:
-                    seen = recognizer.scorer.prepare(item.image, Regions.of(roi, find=find)).images
+                    seen = recognizer.predictor.prepare(item.image, Regions.of(roi, find=find)).images
                     text += _explain(recognizer, seen, predictions)
                 print_outcome(
                     f"{item.source}: {text}", {"source": item.source, "predictions": predictions}, as_json=as_json

@@ -19,11 +19,11 @@ from edgefsl.cli.options import (
 from edgefsl.cli.output import describe, note, print_json, print_outcome
 
 if TYPE_CHECKING:
-    from edgefsl_runtime.live.events import Event
+    from edgefsl_runtime.pipeline.events import Event
 
 _Seconds = click.FloatRange(0, 3600, min_open=True)
 
-steadying_options = group_options(
+debouncing_options = group_options(
     click.option("--reuse/--no-reuse", default=True, help="Let a frame in which nothing changed keep the last answer."),
     click.option("--settle", type=_Seconds, help="Seconds for which a name must prevail to appear. [default: 0.3]"),
     click.option("--linger", type=_Seconds, help="Seconds for which it must be gone to leave. [default: 0.7]"),
@@ -38,7 +38,7 @@ steadying_options = group_options(
 @click.option(
     "--events", is_flag=True, help="Print only when an object appears or leaves, or a camera goes or returns."
 )
-@steadying_options
+@debouncing_options
 @roi_option
 @find_option
 @recognizer_options
@@ -62,9 +62,9 @@ def command(
     A SOURCE is a video, a camera index, /dev/video0, csi://0, an rtsp:// or http(s):// URL, a GStreamer pipeline,
     a photo or a folder. Without --json, a line is printed only when the answer changes.
     """
-    from edgefsl_runtime.live.events import LINGER, SETTLE, Steadier
-    from edgefsl_runtime.live.playback import play
-    from edgefsl_runtime.live.regions import Regions
+    from edgefsl_runtime.detection.regions import Regions
+    from edgefsl_runtime.display.playback import play
+    from edgefsl_runtime.pipeline.events import LINGER, SETTLE, EventDebouncer
     from edgefsl_runtime.sources.frames import Notice
     from edgefsl_runtime.sources.source import parse_sources
 
@@ -74,7 +74,7 @@ def command(
     shown: dict[int, tuple] = {}
     dropped: dict[int, int] = {}
     count, start = 0, time.monotonic()
-    steadier = Steadier(parsed, settle=settle or SETTLE, linger=linger or LINGER)
+    debouncer = EventDebouncer(parsed, settle=settle or SETTLE, linger=linger or LINGER)
     try:
         with (
             suppress(KeyboardInterrupt),
@@ -84,7 +84,7 @@ def command(
         ):
             for item in items:
                 if events:
-                    _print_events(steadier.see(item), as_json=as_json)
+                    _print_events(debouncer.see(item), as_json=as_json)
                 if isinstance(item, Notice):
                     if as_json or not events or item.kind == "skipped":
                         note(item.message)
@@ -100,7 +100,7 @@ def command(
                 if count == frames:
                     break
     finally:
-        _print_events(steadier.finish(), as_json=as_json)
+        _print_events(debouncer.finish(), as_json=as_json)
     note(f"{count} frames at {count / (time.monotonic() - start):.0f} fps, {sum(dropped.values())} dropped.")
 
 

@@ -9,7 +9,7 @@ import click
 
 from edgefsl.cli.options import find_option, open_recognizer, recognizer_options, roi_option
 from edgefsl.cli.output import note
-from edgefsl.cli.run import steadying_options
+from edgefsl.cli.run import debouncing_options
 
 _File = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -26,7 +26,7 @@ _File = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--name", metavar="WORD", help="This device's name in MQTT topics. [default: from the host's name]")
 @click.option("--share", metavar="WORD", help="Share the gallery with the broker's other devices that give this word.")
 @click.option("--discovery/--no-discovery", default=True, help="Describe the device to Home Assistant.")
-@steadying_options
+@debouncing_options
 @roi_option
 @find_option
 @recognizer_options
@@ -53,13 +53,13 @@ def command(
 
     A SOURCE is as for `edgefsl run`; a file plays in a loop. With none, the page uses the browser's camera.
     """
-    from edgefsl_runtime.live.events import LINGER, SETTLE
-    from edgefsl_runtime.server.announcer import Announcer
-    from edgefsl_runtime.server.broker import Broker
-    from edgefsl_runtime.server.broker_address import BrokerAddress, default_device_name, topic_word
-    from edgefsl_runtime.server.sharing.exchange import Exchange
-    from edgefsl_runtime.server.station import Station
-    from edgefsl_runtime.server.web import WebServer, is_exposed, kept_token
+    from edgefsl_runtime.pipeline.events import LINGER, SETTLE
+    from edgefsl_runtime.server.http.listener import WebServer, is_exposed, kept_token
+    from edgefsl_runtime.server.mqtt.address import BrokerAddress, default_device_name, topic_word
+    from edgefsl_runtime.server.mqtt.connection import Broker
+    from edgefsl_runtime.server.mqtt.publisher import Publisher
+    from edgefsl_runtime.server.mqtt.sync.exchange import Exchange
+    from edgefsl_runtime.server.service import Service
     from edgefsl_runtime.sources.source import parse_sources
 
     if (share and not mqtt) or (key and not certificate):
@@ -73,23 +73,23 @@ def command(
         web = WebServer(host, port, token=token, names=allow_host, certificate=certificate, key=key)
         running.enter_context(web)
         recognizer = open_recognizer(options)
-        station = Station(
+        service = Service(
             recognizer, parsed, roi=roi, find=find, reuse=reuse, settle=settle or SETTLE, linger=linger or LINGER
         )
         if address:
             broker = Broker(address, name or default_device_name(web.port))
-            Announcer(station, broker, discovery=discovery)
+            Publisher(service, broker, discovery=discovery)
             exchange = Exchange(recognizer, broker, share) if share else None
             running.enter_context(broker)
             if exchange:
-                station.links["sharing"] = running.enter_context(exchange).to_dict
-        running.enter_context(station)
-        web.start(station)
+                service.links["sharing"] = running.enter_context(exchange).to_dict
+        running.enter_context(service)
+        web.start(service)
         _invite(web.urls(), token_file, token)
-        while not station.ended.wait(0.5):  # Windows would not hear Ctrl-C in an endless wait
+        while not service.ended.wait(0.5):  # Windows would not hear Ctrl-C in an endless wait
             pass
-        if station.failure:
-            raise station.failure
+        if service.failure:
+            raise service.failure
         note("Every source has ended.")
 
 

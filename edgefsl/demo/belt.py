@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from edgefsl_runtime.scenes import clouds
+from edgefsl_runtime.imaging.synthetic import clouds
 
 WIDTH, HEIGHT = 640, 400
 FPS = 30

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from edgefsl.demo import belt
+from edgefsl_runtime.display.playback import play
+from edgefsl_runtime.display.recorder import Recorder
 from edgefsl_runtime.enrollment.report import EnrollReport
-from edgefsl_runtime.live.playback import play
-from edgefsl_runtime.live.recorder import Recorder
-from edgefsl_runtime.predictions import Result
 from edgefsl_runtime.recognizer import Recognizer
+from edgefsl_runtime.results.predictions import Result
 from edgefsl_runtime.sources.source import parse_source
 
 TAUGHT = ("orange", "can", "dice")

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from edgefsl.evaluation.messages import progress
-from edgefsl_runtime.enrollment.augment import PLAIN, ROWS_PER_VIEW
+from edgefsl_runtime.classifier.fitting import attend, fit_head
+from edgefsl_runtime.classifier.rule import Rule
+from edgefsl_runtime.classifier.support_set import SupportSet
+from edgefsl_runtime.classifier.view import PLAIN, ROWS_PER_VIEW
+from edgefsl_runtime.detection.regions import Regions
+from edgefsl_runtime.embedding.views import embed_shots
 from edgefsl_runtime.enrollment.collecting import Collector
-from edgefsl_runtime.enrollment.fitting import attend, fit_head
-from edgefsl_runtime.enrollment.rule import Rule
-from edgefsl_runtime.enrollment.taught import Taught
-from edgefsl_runtime.enrollment.views import embed_shots
-from edgefsl_runtime.live.regions import Regions
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.recognizer import Recognizer
 
@@ -56,7 +56,9 @@ class RuntimeScorer:
     def _score(self, support: np.ndarray, query: np.ndarray, rule: Rule) -> np.ndarray:
         # No base class has a control character in its name, so none is replaced by these.
         views = {f"\0{slot}": self._views_of(shots) for slot, shots in enumerate(support)}
-        fit = fit_head(Taught.of(views), self.model, rule, lambda each: attend(self.model, views[each.name][:, PLAIN]))
+        fit = fit_head(
+            SupportSet.of(views), self.model, rule, lambda each: attend(self.model, views[each.name][:, PLAIN])
+        )
         return np.roll(fit.head.score(self.plain[query]), -len(support), axis=1)  # the head has its base classes last
 
     def _views_of(self, shots: np.ndarray) -> np.ndarray:
@@ -76,11 +78,11 @@ class RuntimeLearner:
         self.base_names = recognizer.model.manifest.base_classes
 
     def show(self, paths: Sequence[Path]) -> RuntimeScorer:
-        backend = self.recognizer.backend
+        embedder = self.recognizer.embedder
 
         def enrolled(photos: list[int]) -> list[np.ndarray]:
-            shots = Collector(backend, Regions()).shots([paths[photo] for photo in photos])
-            return [view.vectors for view in embed_shots(shots, backend)]
+            shots = Collector(embedder, Regions()).shots([paths[photo] for photo in photos])
+            return [view.vectors for view in embed_shots(shots, embedder)]
 
         plain = Embeddings(lambda photos: self.recognizer.embed([paths[photo] for photo in photos]))
         return RuntimeScorer(self.recognizer.model, self.rule, plain=plain, views=Embeddings(enrolled))

@@ -12,7 +12,7 @@ import numpy as np
 
 from edgefsl.evaluation.messages import some
 from edgefsl_runtime.errors import InputError
-from edgefsl_runtime.gallery.names import MAX_NAME_LENGTH, clean_name
+from edgefsl_runtime.results.names import MAX_NAME_LENGTH, clean_name
 from edgefsl_runtime.sources.photos import list_class_folders, list_photos
 
 

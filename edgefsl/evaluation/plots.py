@@ -6,7 +6,7 @@ from pathlib import Path
 from edgefsl.evaluation.report import most_confused
 from edgefsl.evaluation.run import Evaluation
 from edgefsl_runtime.errors import InputError
-from edgefsl_runtime.live.lettering import render_text
+from edgefsl_runtime.imaging.lettering import render_text
 
 
 def prepare_plots(folder: Path) -> None:

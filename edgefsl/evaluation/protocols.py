@@ -39,7 +39,7 @@ class Accuracy:
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class Measurement:
     """One measurement. `truth` and `guess` hold the class of every query and the class that it was given."""
 
     protocol: str
@@ -54,18 +54,18 @@ class Result:
 
 def few_shot(
     scorer: Scorer, labels: np.ndarray, *, ways: int, shots: int, queries: int, episodes: int, seed: int
-) -> Result:
+) -> Measurement:
     """N-way K-shot accuracy, with its interval taken over episodes."""
     drawn = Sampler(labels, seed).episodes(episodes, ways=ways, photos=shots + queries)
     query = drawn[:, :, shots:].reshape(episodes, -1)
     slots = np.concatenate([scores.argmax(-1) for scores in _score(scorer, drawn[:, :, :shots], query, False)])
     truth, guess = labels[query], np.take_along_axis(labels[drawn[:, :, 0]], slots, axis=1)
-    return Result("episodes", ways, shots, episodes, Accuracy.of((truth == guess).mean(1)), truth, guess)
+    return Measurement("episodes", ways, shots, episodes, Accuracy.of((truth == guess).mean(1)), truth, guess)
 
 
 def novel_base_both(
     scorer: Scorer, labels: np.ndarray, *, base: int, ways: int, shots: int, queries: int, episodes: int, seed: int
-) -> Result:
+) -> Measurement:
     """Gidaris's three figures. Each episode has as many queries of base classes as of novel ones.
 
     Labels under `base` mark unseen photos of the model's base classes; the others are novel classes.
@@ -87,10 +87,12 @@ def novel_base_both(
     truth = labels[query]
     right = {"novel": among_novel == truth[:, :half], "base": among_base == truth[:, half:], "both": guess == truth}
     parts = {name: Accuracy.of(hits.mean(1)) for name, hits in right.items()}
-    return Result("gidaris", ways, shots, episodes, parts["both"], truth, guess, parts)
+    return Measurement("gidaris", ways, shots, episodes, parts["both"], truth, guess, parts)
 
 
-def all_classes(scorer: Scorer, labels: np.ndarray, *, base: int, support: np.ndarray, query: np.ndarray) -> Result:
+def all_classes(
+    scorer: Scorer, labels: np.ndarray, *, base: int, support: np.ndarray, query: np.ndarray
+) -> Measurement:
     """Qi's top-1: (ways, shots) `support` is enrolled once, and all classes compete for the (Q,) `query`.
 
     Labels under `base` are the model's base classes. The intervals are taken over photos.
@@ -100,7 +102,7 @@ def all_classes(scorer: Scorer, labels: np.ndarray, *, base: int, support: np.nd
     guess = np.concatenate([np.arange(base), labels[support[:, 0]]])[scores.argmax(-1)]
     groups = {"novel": truth >= base, "base": truth < base}
     parts = {name: Accuracy.of((guess == truth)[rows]) for name, rows in groups.items() if rows.any()}
-    return Result("qi", scores.shape[-1], support.shape[1], 1, Accuracy.of(guess == truth), truth, guess, parts)
+    return Measurement("qi", scores.shape[-1], support.shape[1], 1, Accuracy.of(guess == truth), truth, guess, parts)
 
 
 def _score(scorer: Scorer, support: np.ndarray, query: np.ndarray, with_base: bool) -> Iterator[np.ndarray]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from edgefsl.evaluation.protocols import Result
+from edgefsl.evaluation.protocols import Measurement
 from edgefsl.evaluation.run import Evaluation
 
 
@@ -19,7 +19,7 @@ class Confusion:
     percent: float
 
 
-def most_confused(result: Result, names: Sequence[str], *, count: int = 10) -> list[Confusion]:
+def most_confused(result: Measurement, names: Sequence[str], *, count: int = 10) -> list[Confusion]:
     """The commonest mistakes, worst first."""
     wrong = result.truth != result.guess
     pairs, mistakes = np.unique(np.stack([result.truth[wrong], result.guess[wrong]]), axis=1, return_counts=True)

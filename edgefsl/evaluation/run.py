@@ -10,7 +10,7 @@ import numpy as np
 from edgefsl.evaluation.episodes import fit_queries, fit_shots, fit_ways
 from edgefsl.evaluation.folders import ClassPhotos
 from edgefsl.evaluation.messages import some
-from edgefsl.evaluation.protocols import Result, Scorer, all_classes, few_shot, novel_base_both
+from edgefsl.evaluation.protocols import Measurement, Scorer, all_classes, few_shot, novel_base_both
 from edgefsl_runtime.errors import InputError
 
 PROTOCOLS = ("episodes", "gidaris", "qi")
@@ -30,7 +30,7 @@ class Evaluation:
     """A result for each number of ways and shots. Their classes are places in `names`."""
 
     names: tuple[str, ...]
-    results: tuple[Result, ...]
+    results: tuple[Measurement, ...]
     seen: tuple[str, ...] = ()  # classes that were tested as novel although the model was trained on them
 
 
@@ -102,7 +102,7 @@ def _find_queries(folder: Path, names: tuple[str, ...]) -> tuple[tuple[Path, ...
 
 def _qi(
     learner: Learner, novel: ClassPhotos, paths: Sequence[Path], labels: np.ndarray, *, base: int, shots: Sequence[int]
-) -> tuple[Result, ...]:
+) -> tuple[Measurement, ...]:
     counts = np.bincount(novel.labels)
     shots = shots or [min(5, int(counts.min()))]
     if short := [name for name, count in zip(novel.names, counts, strict=True) if count < max(shots)]:

@@ -12,7 +12,7 @@ from torch.nn import functional
 from edgefsl.training.files import check_weights
 from edgefsl.training.networks import USUAL_SIZES, build_network
 from edgefsl.training.recipe import Recipe
-from edgefsl_runtime.backends.onnx_session import first_line
+from edgefsl_runtime.backends.ort.session import first_line
 from edgefsl_runtime.errors import InputError, ModelError
 from edgefsl_runtime.model.hub import is_downloaded, require_answer
 from edgefsl_runtime.model.manifest import MAX_SIZE

@@ -12,7 +12,7 @@ from edgefsl.training.methods import METHODS
 from edgefsl.training.methods.method import Method
 from edgefsl.training.recipe import Recipe
 from edgefsl_runtime.errors import InputError
-from edgefsl_runtime.gallery.names import clean_name
+from edgefsl_runtime.results.names import clean_name
 
 _MOST_HEAD_WEIGHTS = 2**29  # 2 GB
 

@@ -10,10 +10,10 @@ from edgefsl.evaluation.episodes import Sampler
 from edgefsl.evaluation.folders import ClassPhotos, require_apart
 from edgefsl.evaluation.messages import some
 from edgefsl.training.decoding import allocate, decode
-from edgefsl_runtime.enrollment.views import Shot
+from edgefsl_runtime.embedding.views import Shot
 from edgefsl_runtime.errors import InputError
-from edgefsl_runtime.gallery.names import clean_name
 from edgefsl_runtime.gallery.store import Gallery
+from edgefsl_runtime.results.names import clean_name
 
 _MOST_HELD_OUT = 30
 _MOST_PER_VALIDATION_CLASS = 200

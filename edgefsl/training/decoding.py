@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from edgefsl.evaluation.messages import progress, some
+from edgefsl_runtime.common.parallel import map_ahead
+from edgefsl_runtime.detection.regions import Regions
 from edgefsl_runtime.errors import InputError, SourceError
-from edgefsl_runtime.live.regions import Regions
-from edgefsl_runtime.model.preprocess import resize
-from edgefsl_runtime.parallel import map_ahead
+from edgefsl_runtime.imaging.preprocess import resize
 from edgefsl_runtime.sources.photos import read_photo
 
 _MOST_BYTES_IN_MEMORY = 2 * 2**30

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from edgefsl_runtime.atomic import replacing
+from edgefsl_runtime.common.atomic import replacing
 from edgefsl_runtime.errors import ModelError
 
 FORMAT_VERSION = 1

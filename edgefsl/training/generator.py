@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from torch.nn.functional import normalize
 
-from edgefsl_runtime.enrollment.attention import Generator
+from edgefsl_runtime.model.attention import Generator
 
 
 class AveragingGenerator(nn.Module):

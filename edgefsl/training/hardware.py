@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import torch
 from torch import distributed
 
-from edgefsl_runtime.backends.select import parse_device
+from edgefsl_runtime.backends.registry import parse_device
 from edgefsl_runtime.errors import DeviceError
 
 

@@ -18,8 +18,8 @@ from edgefsl.training.features import compute_features
 from edgefsl.training.methods.dynamic import Dynamic
 from edgefsl.training.methods.method import Method
 from edgefsl_export.samples import sample_images, summarise_background
-from edgefsl_runtime.enrollment.rule import Rule
-from edgefsl_runtime.enrollment.views import Shot, embed_shots
+from edgefsl_runtime.classifier.rule import Rule
+from edgefsl_runtime.embedding.views import Shot, embed_shots
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.manifest import Manifest
 from edgefsl_runtime.model.reference import reference_images

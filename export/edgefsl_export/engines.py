@@ -4,13 +4,13 @@ import logging
 from contextlib import ExitStack, closing
 
 from edgefsl_runtime.backends import gpus
-from edgefsl_runtime.backends.cuda_driver import Gpu
-from edgefsl_runtime.backends.engine_builder import USUAL_TOP, Library, Recipe, import_tensorrt
-from edgefsl_runtime.backends.engine_files import EngineFile, Origin, build_into
-from edgefsl_runtime.backends.selftest import exercise
-from edgefsl_runtime.backends.tensorrt import TensorRtBackend
+from edgefsl_runtime.backends.tensorrt.backend import TensorRtBackend
+from edgefsl_runtime.backends.tensorrt.cuda_driver import Gpu
+from edgefsl_runtime.backends.tensorrt.engine_builder import USUAL_TOP, EngineSpec, Library, import_tensorrt
+from edgefsl_runtime.backends.tensorrt.engine_files import EngineFile, Origin, build_into
+from edgefsl_runtime.common.cache import trust
+from edgefsl_runtime.embedding.selftest import exercise
 from edgefsl_runtime.errors import DeviceError
-from edgefsl_runtime.model.cache import trust
 from edgefsl_runtime.model.folder import ENGINE_FILE, Model
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ def find_builder() -> Library:
 def add_engine(model: Model) -> tuple[str, str | None]:
     """Build the folder's engine, and test it if it runs here. Returns the TensorRT, and the GPU that verified it."""
     library, file, half = find_builder(), EngineFile(model.folder / ENGINE_FILE), model.manifest.precision == "fp16"
-    recipe = Recipe.of(model, top=USUAL_TOP, half=half)
+    recipe = EngineSpec.of(model, top=USUAL_TOP, half=half)
     with ExitStack() as resources:
         gpu = None if library.portable else resources.enter_context(closing(Gpu(0)))
         if gpu:

@@ -15,9 +15,9 @@ from edgefsl_export.parity import Original, ParityReport
 from edgefsl_export.samples import LEAST_PHOTOS, distinct_photos, sample_images, summarise_background
 from edgefsl_export.wrapping import wrap
 from edgefsl_export.writing import Target, write_model
-from edgefsl_runtime.backends.select import open_backend
-from edgefsl_runtime.enrollment.attention import Generator
+from edgefsl_runtime.embedding.loading import open_embedder
 from edgefsl_runtime.errors import InputError, ModelError
+from edgefsl_runtime.model.attention import Generator
 from edgefsl_runtime.model.base_classes import BaseClasses
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.hub import import_hub
@@ -140,7 +140,7 @@ def convert_model(model: PathLike, out: PathLike, *, precision: str | None = Non
     if target.precision != had and target.out.resolve() == source.folder.resolve():
         raise InputError(f"Exporting to {out} would replace the FP32 model itself. Choose another folder.")
     images = target.pictures(source.manifest.size, source_precision=had)
-    with open_backend(source, "cpu") as backend:
+    with open_embedder(source, "cpu") as backend:
         original = Original(f"the {had.upper()} model", backend.embed)
         return write_model(target, source, source.read_graph(), original, images, backend.embed(images))
 

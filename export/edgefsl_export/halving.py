@@ -7,8 +7,8 @@ import onnx
 from onnx import TensorProto, helper
 
 from edgefsl_export.probing import activations, copy_of, cosines, embed_with
-from edgefsl_runtime.model.graph import hoist_constants, infer_types, set_nodes
-from edgefsl_runtime.model.half import convert_to_float, convert_to_half
+from edgefsl_runtime.model.graph.editing import hoist_constants, infer_types, set_nodes
+from edgefsl_runtime.model.graph.half import convert_to_float, convert_to_half
 
 _SAFE_PEAK = 8192  # an eighth of FP16's range, which leaves room for pictures unlike the samples
 _AIM = 0.9995

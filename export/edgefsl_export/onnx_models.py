@@ -10,12 +10,12 @@ from onnx import TensorProto, helper, version_converter
 
 from edgefsl_export.probing import copy_of
 from edgefsl_export.wrapping import rename
-from edgefsl_runtime.backends.onnx_session import cpu_session, first_line
+from edgefsl_runtime.backends.ort.session import cpu_session, first_line
+from edgefsl_runtime.common.vectors import unit
 from edgefsl_runtime.errors import InputError, ModelError
-from edgefsl_runtime.model.graph import Wiring, constant_node, infer_types, names_read, set_nodes
-from edgefsl_runtime.model.half import convert_to_float
+from edgefsl_runtime.model.graph.editing import GraphIndex, constant_node, infer_types, names_read, set_nodes
+from edgefsl_runtime.model.graph.half import convert_to_float
 from edgefsl_runtime.model.layout import IR_VERSION, OPSET
-from edgefsl_runtime.vectors import unit
 
 log = logging.getLogger(__name__)
 
@@ -125,15 +125,15 @@ class OnnxBackbone:
 def _free_batch(model: onnx.ModelProto, images: str, batch: int) -> None:
     """Undo the two ways in which exporters write a batch size into a graph. The parity check catches any other."""
     graph, types = model.graph, infer_types(model)
-    wiring, nodes, varying = Wiring(graph), [], {images}
+    graph_index, nodes, varying = GraphIndex(graph), [], {images}
     for node in graph.node:
         if not varying.isdisjoint(names_read(node)) and node.op_type != "Shape":
             varying.update(node.output)
-        if node.op_type == "Reshape" and node.input[0] in varying and node.input[1] in wiring.weights:
-            shape = wiring.value(node.input[1]).copy()
+        if node.op_type == "Reshape" and node.input[0] in varying and node.input[1] in graph_index.weights:
+            shape = graph_index.value(node.input[1]).copy()
             if len(shape) > 1 and shape[0] > 0 and (-1 not in shape or shape[0] == batch):
                 shape[0] = 0 if -1 in shape else -1  # 0 keeps the size that the axis has
-                node.input[1] = wiring.add_weight(f"{node.output[0]}/free", shape)
+                node.input[1] = graph_index.add_weight(f"{node.output[0]}/free", shape)
                 del node.attribute[:]
         elif node.op_type == "Concat" and node.output[0] in varying and node.attribute[0].i:
             ranks = [len(types[name].shape.dim) for name in (*node.input, *node.output) if name in types]
@@ -141,7 +141,7 @@ def _free_batch(model: onnx.ModelProto, images: str, batch: int) -> None:
                 if name not in varying and any(ranks):  # such as a class token, stored once for each image
                     prefix = node.input[position] = f"{node.output[0]}/{position}"
                     zero, one, rest = (
-                        wiring.add_weight(f"{prefix}/{part}", np.array(values, np.int64))
+                        graph_index.add_weight(f"{prefix}/{part}", np.array(values, np.int64))
                         for part, values in (("zero", [0]), ("one", [1]), ("rest", [1] * (max(ranks) - 1)))
                     )
                     nodes += [

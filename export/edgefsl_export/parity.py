@@ -10,14 +10,14 @@ import numpy as np
 
 from edgefsl_export.halving import embed_rounded
 from edgefsl_export.probing import cosines
-from edgefsl_runtime.backends.cpu import CpuBackend
-from edgefsl_runtime.backends.onnx_session import cpu_session, first_line
+from edgefsl_runtime.backends.ort.cpu import CpuBackend
+from edgefsl_runtime.backends.ort.session import cpu_session, first_line
+from edgefsl_runtime.common.stopwatch import race
+from edgefsl_runtime.common.vectors import unit
 from edgefsl_runtime.errors import DeviceError, ModelError
 from edgefsl_runtime.model.folder import GRAPH_FILE, Model
 from edgefsl_runtime.model.layout import EMBEDDINGS, IMAGES
 from edgefsl_runtime.model.reference import reference_images
-from edgefsl_runtime.stopwatch import race
-from edgefsl_runtime.vectors import unit
 
 Embedder = Callable[[Sequence[np.ndarray]], np.ndarray]
 """From uint8 (size, size, 3) BGR images to float32 (N, D) unit rows."""

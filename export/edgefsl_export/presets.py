@@ -17,7 +17,7 @@ from torch import nn
 
 from edgefsl_export.exporter import export_model
 from edgefsl_export.preset_networks import CentredPooling, ClassToken, ColourCue, Joined
-from edgefsl_runtime.atomic import replacing
+from edgefsl_runtime.common.atomic import replacing
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.hub import Weights
 from edgefsl_runtime.model.presets import PRESET_FOLDER, WEIGHTS_FILE

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import onnx
 
-from edgefsl_runtime.backends.onnx_session import cpu_session
+from edgefsl_runtime.backends.ort.session import cpu_session
+from edgefsl_runtime.common.vectors import dot
 from edgefsl_runtime.model.layout import EMBEDDINGS, IMAGES
-from edgefsl_runtime.vectors import dot
 
 
 def copy_of(graph: onnx.ModelProto) -> onnx.ModelProto:

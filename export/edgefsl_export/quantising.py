@@ -1,6 +1,6 @@
 """INT8 as QuantizeLinear and DequantizeLinear nodes: weights per channel, and sensitive layers left in float.
 
-onnxruntime's own quantiser cannot weigh one layer's harm against another's without calibrating again each time.
+onnxruntime's own quantiser cannot compare the layers' sensitivities without calibrating again each time.
 """
 
 from collections.abc import Collection, Sequence
@@ -11,9 +11,9 @@ import onnx
 from onnx import NodeProto, TensorProto, helper
 
 from edgefsl_export.probing import activations, copy_of, cosines, embed_with
-from edgefsl_runtime.backends.onnx_session import cpu_session
+from edgefsl_runtime.backends.ort.session import cpu_session
 from edgefsl_runtime.errors import ModelError
-from edgefsl_runtime.model.graph import Wiring, attribute_of, set_nodes
+from edgefsl_runtime.model.graph.editing import GraphIndex, attribute_of, set_nodes
 from edgefsl_runtime.model.layout import EMBEDDINGS, IMAGES
 
 _BUDGET = 0.01
@@ -46,17 +46,17 @@ def quantise(graph: onnx.ModelProto, photos: Sequence[np.ndarray]) -> Quantised:
     """An INT8 copy of a model's graph, calibrated on uint8 (size, size, 3) BGR `photos`."""
     calibration = _Calibration(copy_of(graph), photos)
     expected = embed_with(graph, photos)
-    harm = calibration.harm(photos[:: max(1, len(photos) // _PROBES)][:_PROBES])
-    harmless_first = sorted(harm, key=harm.__getitem__)
+    sensitivity = calibration.sensitivity(photos[:: max(1, len(photos) // _PROBES)][:_PROBES])
+    least_sensitive_first = sorted(sensitivity, key=sensitivity.__getitem__)
     # Harms roughly add up, which gives the first guess.
-    count = int(np.searchsorted(np.cumsum([harm[name] for name in harmless_first]), 1.5 * _BUDGET))
+    count = int(np.searchsorted(np.cumsum([sensitivity[name] for name in least_sensitive_first]), 1.5 * _BUDGET))
     layers = sum(step.has_weights for step in calibration.steps)
-    while steps := [step for step in calibration.steps if set(step.tensors) <= set(harmless_first[:count])]:
+    while steps := [step for step in calibration.steps if set(step.tensors) <= set(least_sensitive_first[:count])]:
         quantised = calibration.apply(steps)
         float_layers = layers - sum(step.has_weights for step in steps)
         if float_layers < layers and 1 - cosines(embed_with(quantised, photos), expected).mean() <= _BUDGET:
             return Quantised(quantised, layers, float_layers)
-        count -= min(count, max(1, len(harm) // 25))
+        count -= min(count, max(1, len(sensitivity) // 25))
     raise ModelError(
         f"No layer of this model keeps a mean cosine of {1 - _BUDGET} in INT8, so nothing was written. "
         "Use --precision fp16 or fp32."
@@ -66,7 +66,7 @@ def quantise(graph: onnx.ModelProto, photos: Sequence[np.ndarray]) -> Quantised:
 class _Calibration:
     def __init__(self, graph: onnx.ModelProto, photos: Sequence[np.ndarray]) -> None:
         self._graph = graph
-        self._wiring = Wiring(graph.graph)
+        self._wiring = GraphIndex(graph.graph)
         self.steps = _find_steps(self._wiring)
         if not self.steps:
             raise ModelError("This model has no convolution or linear layer to quantise. Use --precision fp16 or fp32.")
@@ -83,7 +83,7 @@ class _Calibration:
             if step.node.op_type == "MaxPool":  # it runs on the bytes themselves if they mean the same on both sides
                 self._ranges[step.tensors[1]] = self._ranges[step.tensors[0]]
 
-    def harm(self, photos: Sequence[np.ndarray]) -> dict[str, float]:
+    def sensitivity(self, photos: Sequence[np.ndarray]) -> dict[str, float]:
         """For each tensor, the drift of the embeddings when only it and the weights that meet it are quantised."""
         switched = self.apply(self.steps, switches=True)
         session, off = cpu_session(switched), {f"{name}/on": np.array(False) for name in self._ranges}
@@ -98,7 +98,7 @@ class _Calibration:
     def apply(self, steps: Collection[_Step], *, switches: bool = False) -> onnx.ModelProto:
         """The graph with `steps` in INT8. With `switches`, an input for each tensor says whether it is quantised."""
         graph = copy_of(self._graph)
-        wiring, nodes = Wiring(graph.graph), []
+        graph_index, nodes = GraphIndex(graph.graph), []
         tensors = {name for step in steps for name in step.tensors}
         layers = {step.node.output[0] for step in steps if step.has_weights}
 
@@ -113,16 +113,16 @@ class _Calibration:
                 for position, (levels, scales) in enumerate(self._round_layer(node), start=1):
                     name = f"{node.output[0]}/{position}"
                     parts = {"levels": levels, "scales": scales, "zeros": np.zeros(len(scales), levels.dtype)}
-                    stored = [wiring.add_weight(f"{name}/{part}", value) for part, value in parts.items()]
+                    stored = [graph_index.add_weight(f"{name}/{part}", value) for part, value in parts.items()]
                     nodes.append(helper.make_node("DequantizeLinear", stored, [name], axis=int(node.op_type != "Conv")))
                     if len(node.input) == position:
-                        node.input.append(wiring.add_weight(f"{name}/none", np.zeros(len(scales), np.float32)))
+                        node.input.append(graph_index.add_weight(f"{name}/none", np.zeros(len(scales), np.float32)))
                     node.input[position] = choose(node.input[0], name, node.input[position])
             node.input[:] = [renamed.get(name, name) for name in node.input]
             nodes.append(node)
             for name in (name for name in node.output if name in tensors):
                 step, zero = self._grid(name)
-                grid = [wiring.add_weight(f"{name}/step", step), wiring.add_weight(f"{name}/zero", zero)]
+                grid = [graph_index.add_weight(f"{name}/step", step), graph_index.add_weight(f"{name}/zero", zero)]
                 nodes.append(helper.make_node("QuantizeLinear", [name, *grid], [f"{name}/bytes"]))
                 nodes.append(helper.make_node("DequantizeLinear", [f"{name}/bytes", *grid], [f"{name}/rounded"]))
                 renamed[name] = choose(name, f"{name}/rounded", name)
@@ -157,16 +157,18 @@ class _Calibration:
         return [(levels.astype(np.int8), scales), (corrected.astype(np.int32), scales * step)]
 
 
-def _find_steps(wiring: Wiring) -> list[_Step]:
+def _find_steps(graph_index: GraphIndex) -> list[_Step]:
     def activated(node: NodeProto) -> str:
         """The node's result after any ReLU, which the clipping to bytes then performs for free."""
-        return (wiring.only_reader(node.output[0], "Relu", "Clip") or node).output[0]
+        return (graph_index.only_reader(node.output[0], "Relu", "Clip") or node).output[0]
 
     steps: list[_Step] = []
     results: set[str] = set()
-    for node in wiring.graph.node:
-        learnt = node.input[:1] and node.input[0] in wiring.makers and wiring.weights.keys() >= set(node.input[1:])
-        rank = len(wiring.weights[node.input[1]].dims) if learnt and len(node.input) > 1 else 0
+    for node in graph_index.graph.node:
+        learnt = (
+            node.input[:1] and node.input[0] in graph_index.makers and graph_index.weights.keys() >= set(node.input[1:])
+        )
+        rank = len(graph_index.weights[node.input[1]].dims) if learnt and len(node.input) > 1 else 0
         if (node.op_type, rank) == ("MatMul", 2):
             steps.append(_Step(node, (node.input[0],)))
         elif (node.op_type, rank) == ("Conv", 4):

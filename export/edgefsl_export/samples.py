@@ -6,10 +6,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from edgefsl_runtime.common.parallel import map_ahead
 from edgefsl_runtime.errors import InputError, SourceError
-from edgefsl_runtime.model.preprocess import resize
-from edgefsl_runtime.parallel import map_ahead
-from edgefsl_runtime.scenes import everyday_scenes
+from edgefsl_runtime.imaging.preprocess import resize
+from edgefsl_runtime.imaging.synthetic import everyday_scenes
 from edgefsl_runtime.sources.photos import list_photos, read_photo
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from typing import Any
 import timm
 from torch import nn
 
-from edgefsl_runtime.backends.onnx_session import first_line
+from edgefsl_runtime.backends.ort.session import first_line
 from edgefsl_runtime.errors import ModelError
 from edgefsl_runtime.model.hub import is_downloaded, require_answer
 

@@ -14,7 +14,7 @@ import onnxscript.optimizer
 import torch
 from torch import nn
 
-from edgefsl_runtime.backends.onnx_session import first_line
+from edgefsl_runtime.backends.ort.session import first_line
 from edgefsl_runtime.errors import ModelError
 from edgefsl_runtime.model.layout import BATCH, OPSET
 

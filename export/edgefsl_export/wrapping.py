@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from edgefsl_runtime.model.graph import constant_node, normalising_nodes
+from edgefsl_runtime.model.graph.editing import constant_node, normalising_nodes
 from edgefsl_runtime.model.layout import BATCH, EMBEDDINGS, FEATURES, IMAGES, IR_VERSION, PIXELS
 
 

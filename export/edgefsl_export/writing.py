@@ -15,10 +15,10 @@ from edgefsl_export.parity import Original, ParityReport, check_parity
 from edgefsl_export.probing import embed_with
 from edgefsl_export.quantising import quantise
 from edgefsl_export.samples import photos_for_int8, sample_images
-from edgefsl_runtime.atomic import expand_home, replacing
+from edgefsl_runtime.common.atomic import expand_home, replacing
 from edgefsl_runtime.errors import InputError, ModelError, SourceError
 from edgefsl_runtime.model.folder import Model, check_replaceable
-from edgefsl_runtime.model.graph import fold_batch_norm, hoist_constants
+from edgefsl_runtime.model.graph.editing import fold_batch_norm, hoist_constants
 from edgefsl_runtime.model.manifest import PRECISIONS
 from edgefsl_runtime.model.reference import reference_images
 
@@ -89,7 +89,7 @@ def write_model(
             fp32 = replace(model, folder=folder.with_name(f"{folder.name[:50]}.fp32"))
             fp32.save(graph)
             calibration, checked = _spread(checked[::2], _MOST_FOR_INT8), checked[1::2]
-            log.info("Calibrating INT8 on %d photos, and weighing each layer's harm.", len(calibration))
+            log.info("Calibrating INT8 on %d photos, and weighing each layer's sensitivity.", len(calibration))
             quantised = quantise(graph, [images[index] for index in calibration])
             graph = quantised.graph
             # Reference vectors are a model's identity. INT8 gets its own, so that no gallery mixes the two.

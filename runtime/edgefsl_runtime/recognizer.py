@@ -6,29 +6,30 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
-from edgefsl_runtime.atomic import expand_home
-from edgefsl_runtime.backends.select import open_backend, parse_device
+from edgefsl_runtime.backends.registry import parse_device
+from edgefsl_runtime.classifier.head import Head
+from edgefsl_runtime.classifier.rule import Rule
+from edgefsl_runtime.common.atomic import expand_home
+from edgefsl_runtime.common.parallel import Progress
+from edgefsl_runtime.detection.regions import BoxesLike, Regions
+from edgefsl_runtime.embedding.loading import open_embedder
+from edgefsl_runtime.enrollment.binding import ModelLike, choose_model
+from edgefsl_runtime.enrollment.checkup import GalleryCheck, SimilarView, check_gallery, similar_views
 from edgefsl_runtime.enrollment.collecting import Material
-from edgefsl_runtime.enrollment.head import Head
+from edgefsl_runtime.enrollment.contact_sheet import save_contact_sheet
+from edgefsl_runtime.enrollment.enroller import Enroller
+from edgefsl_runtime.enrollment.head_cache import HeadCache
 from edgefsl_runtime.enrollment.report import EnrollReport
-from edgefsl_runtime.enrollment.rule import Rule
 from edgefsl_runtime.errors import EdgeFSLError, InputError
-from edgefsl_runtime.gallery.binding import ModelLike, choose_model
-from edgefsl_runtime.gallery.checkup import GalleryCheck, SimilarView, check_gallery, similar_views
-from edgefsl_runtime.gallery.follower import Follower
-from edgefsl_runtime.gallery.names import clean_name, no_such_object
-from edgefsl_runtime.gallery.sheet import save_contact_sheet
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery, Member
 from edgefsl_runtime.gallery.transfer import export_gallery
-from edgefsl_runtime.live.events import LINGER, SETTLE, Event, Steadier, steady
-from edgefsl_runtime.live.loop import Watch, recognise, results_only
-from edgefsl_runtime.live.regions import BoxesLike, Regions
-from edgefsl_runtime.parallel import Progress
-from edgefsl_runtime.predictions import Prediction, Result
-from edgefsl_runtime.scorer import Scorer
+from edgefsl_runtime.pipeline.events import LINGER, SETTLE, Event, EventDebouncer, debounce
+from edgefsl_runtime.pipeline.loop import Watch, recognise, results_only
+from edgefsl_runtime.pipeline.predictor import Predictor
+from edgefsl_runtime.results.names import clean_name, no_such_object
+from edgefsl_runtime.results.predictions import Prediction, Result
 from edgefsl_runtime.sources.photos import ImageLike
 from edgefsl_runtime.sources.source import SourceLike, parse_sources
-from edgefsl_runtime.teacher import Teacher
 
 MAX_CANDIDATES = 1000
 
@@ -82,10 +83,10 @@ class Recognizer:
                 threshold=threshold,
                 strictness=strictness,
             )
-            self.backend = resources.enter_context(open_backend(self.model, device, top=top))
-            self._follower = resources.enter_context(closing(Follower(self.gallery, self.model, identity, rule)))
-            self.scorer = Scorer(self.backend, top=top)
-            self.teacher = Teacher(self.gallery, self.backend, identity, self._follower)
+            self.embedder = resources.enter_context(open_embedder(self.model, device, top=top))
+            self._head_cache = resources.enter_context(closing(HeadCache(self.gallery, self.model, identity, rule)))
+            self.predictor = Predictor(self.embedder, top=top)
+            self.enroller = Enroller(self.gallery, self.embedder, identity, self._head_cache)
             self._resources: ExitStack | None = resources.pop_all()
 
     def __enter__(self) -> "Recognizer":
@@ -102,7 +103,7 @@ class Recognizer:
     @property
     def device(self) -> str:
         """The device that is really in use."""
-        return self.backend.device
+        return self.embedder.device
 
     @property
     def labels(self) -> list[str]:
@@ -137,7 +138,7 @@ class Recognizer:
         """Teach many objects as one change, which is much faster than one by one."""
         self._require_open()
         lessons = [(Member(clean_name(name)), images) for name, images in objects.items()]
-        return self.teacher.teach(lessons, Regions.of(roi, find=find), seconds=seconds, progress=progress)
+        return self.enroller.teach(lessons, Regions.of(roi, find=find), seconds=seconds, progress=progress)
 
     def enroll_negative(
         self,
@@ -151,24 +152,24 @@ class Recognizer:
         """Teach what the object `name` is not, or with None the empty scene, which is no object at all."""
         self._require_open()
         lessons = [(Member(EMPTY_SCENE if name is None else self._known(name), negative=True), images)]
-        return self.teacher.teach(lessons, Regions.of(roi, find=find), seconds=seconds, progress=iter)[0]
+        return self.enroller.teach(lessons, Regions.of(roi, find=find), seconds=seconds, progress=iter)[0]
 
     def forget(self, name: str, *, purge: bool = False) -> None:
         """Remove an object. `undo` brings it back, unless `purge` has erased its pictures."""
         self._require_open()
         self.gallery.forget(clean_name(name), purge=purge)
-        self._follower.expire()
+        self._head_cache.expire()
 
     def rename(self, old: str, new: str, *, merge: bool = False) -> None:
         self._require_open()
         self.gallery.rename(old, new, merge=merge)
-        self._follower.expire()
+        self._head_cache.expire()
 
     def undo(self) -> str | None:
         """Take the gallery's last change back, and describe it."""
         self._require_open()
         undone = self.gallery.undo()
-        self._follower.expire()
+        self._head_cache.expire()
         return undone
 
     def export_gallery(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> int:
@@ -179,12 +180,12 @@ class Recognizer:
     def import_gallery(self, path: str | os.PathLike[str], *, progress: Progress = iter) -> list[EnrollReport]:
         """Merge in the objects of an exported file, whichever model it was made with."""
         self._require_open()
-        return self.teacher.merge(path, progress=progress)
+        return self.enroller.merge(path, progress=progress)
 
     def check(self, *, sheet: str | os.PathLike[str] | None = None) -> GalleryCheck:
         """Estimate each object's accuracy from its own views, and say what to mend. `sheet` saves a picture of them."""
         self._require_open()
-        check = check_gallery(self.gallery, self._follower.refresh(), self._follower.rule)
+        check = check_gallery(self.gallery, self._head_cache.refresh(), self._head_cache.rule)
         if sheet is not None:
             save_contact_sheet(self.gallery, check, expand_home(sheet))
         return check
@@ -194,27 +195,29 @@ class Recognizer:
     ) -> list[SimilarView]:
         """The stored views of `label` that the image, or one box of it, most resembles."""
         label = self._known(label)
-        embedding = self.backend.embed(self.scorer.prepare(image, Regions.one(roi)).images)[0]
-        return similar_views(self.gallery, self._follower.current(), embedding, label, count)
+        embedding = self.embedder.embed(self.predictor.prepare(image, Regions.one(roi)).images)[0]
+        return similar_views(self.gallery, self._head_cache.current(), embedding, label, count)
 
     def predict(self, image: ImageLike, *, roi: BoxesLike | None = None) -> Prediction:
         """Name what the image shows, or what one x1, y1, x2, y2 box of it does."""
-        return self.scorer.score([self.scorer.prepare(image, Regions.one(roi))], self._head())[0][0]
+        return self.predictor.score([self.predictor.prepare(image, Regions.one(roi))], self._head())[0][0]
 
     def predict_regions(
         self, image: ImageLike, *, roi: BoxesLike | None = None, find: bool = False
     ) -> list[Prediction]:
         """A prediction for each of (N, 4) x1, y1, x2, y2 boxes, such as a detector gives."""
-        return self.scorer.score([self.scorer.prepare(image, Regions.of(roi, find=find))], self._head())[0]
+        return self.predictor.score([self.predictor.prepare(image, Regions.of(roi, find=find))], self._head())[0]
 
     def predict_batch(self, images: Iterable[ImageLike]) -> list[Prediction]:
         head = self._head()
-        return [regions[0] for batch in self.scorer.batches(images) for regions in self.scorer.score(batch, head)]
+        return [regions[0] for batch in self.predictor.batches(images) for regions in self.predictor.score(batch, head)]
 
     def embed(self, images: Iterable[ImageLike]) -> np.ndarray:
         """float32 (N, D) unit rows, in the backbone's own space."""
         self._require_open()
-        batches = [self.backend.embed([crops.images[0] for crops in batch]) for batch in self.scorer.batches(images)]
+        batches = [
+            self.embedder.embed([crops.images[0] for crops in batch]) for batch in self.predictor.batches(images)
+        ]
         return np.concatenate([np.zeros((0, self.model.manifest.dimension), np.float32), *batches])
 
     def stream(
@@ -240,8 +243,8 @@ class Recognizer:
         A name has to prevail for `settle` seconds to appear, and to be gone for `linger` seconds to leave.
         """
         parsed = parse_sources(sources)
-        steadier = Steadier(parsed, settle=settle, linger=linger)
-        return steady(self.watch(*parsed, roi=roi, find=find, reuse=reuse), steadier)
+        debouncer = EventDebouncer(parsed, settle=settle, linger=linger)
+        return debounce(self.watch(*parsed, roi=roi, find=find, reuse=reuse), debouncer)
 
     def watch(
         self,
@@ -254,11 +257,11 @@ class Recognizer:
         """`stream`, with notices of sources that go offline, and None ten times a second while nothing arrives."""
         self._head()
         parsed, regions = parse_sources(sources), Regions.of(roi, find=find)
-        return recognise(parsed, regions, self.scorer, lambda: self._head(wait=False), reuse=reuse, reduced=reduced)
+        return recognise(parsed, regions, self.predictor, lambda: self._head(wait=False), reuse=reuse, reduced=reduced)
 
     def _head(self, *, wait: bool = True) -> Head:
         self._require_open()
-        return self._follower.current(wait=wait).head
+        return self._head_cache.current(wait=wait).head
 
     def _known(self, name: str) -> str:
         if (name := clean_name(name)) not in (names := self._head().names):

@@ -3,7 +3,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from edgefsl_runtime.backends import cuda, engine_builder, gpus, select, tensorrt
+from edgefsl_runtime.backends import gpus
+from edgefsl_runtime.backends import registry as select
+from edgefsl_runtime.backends.ort import cuda
+from edgefsl_runtime.backends.tensorrt import backend as tensorrt
+from edgefsl_runtime.backends.tensorrt import engine_builder
 from edgefsl_runtime.model.folder import Model
 from tests.backends.stand_ins import Driver, tensorrt_module
 from tests.export.networks import vit_model  # noqa: F401

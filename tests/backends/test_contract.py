@@ -8,13 +8,13 @@ import pytest
 
 from edgefsl import DeviceError, Recognizer
 from edgefsl_export import convert_model
-from edgefsl_runtime.backends.cpu import CpuBackend
 from edgefsl_runtime.backends.fixed_shapes import FixedShapeBackend
-from edgefsl_runtime.backends.select import open_backend
-from edgefsl_runtime.backends.selftest import exercise, random_head
-from edgefsl_runtime.enrollment.head import Head
+from edgefsl_runtime.backends.ort.cpu import CpuBackend
+from edgefsl_runtime.classifier.head import Head
+from edgefsl_runtime.common.vectors import dot, unit
+from edgefsl_runtime.embedding.loading import open_embedder
+from edgefsl_runtime.embedding.selftest import exercise, random_head
 from edgefsl_runtime.model.folder import Model
-from edgefsl_runtime.vectors import dot, unit
 from tests.pictures import save_photos, scene
 from tests.tiny import make_tiny_model
 
@@ -22,13 +22,13 @@ IMAGES = [scene(seed, 32) for seed in range(40)]
 
 
 def test_the_self_test_passes(model, device):
-    with open_backend(model, device) as backend:
+    with open_embedder(model, device) as backend:
         assert backend.device.partition(":")[0] == device
         assert "passes" in exercise(backend)
 
 
 def test_any_batch_gives_the_vectors_of_the_cpu(model, device):
-    with open_backend(model, "cpu") as cpu, open_backend(model, device) as backend:
+    with open_embedder(model, "cpu") as cpu, open_embedder(model, device) as backend:
         expected = cpu.embed(IMAGES)
         batches = [backend.embed(IMAGES[-count:]) for count in (1, 2, 7, 7, 3, 40)]
     for batch in batches:  # compared last, so that a reused buffer would show
@@ -40,7 +40,7 @@ def test_any_batch_gives_the_vectors_of_the_cpu(model, device):
 def test_ranking_is_what_numpy_computes(tmp_path, device, classes):
     model = Model.load(make_tiny_model(tmp_path / "scaled", scale=200.0))  # exp(200) overflows float32
     head = random_head(48, classes, width=20)
-    with open_backend(model, device, top=5) as backend:
+    with open_embedder(model, device, top=5) as backend:
         embeddings, ranking = backend.embed(IMAGES[:3]), backend.rank(IMAGES[:3], head)
     scores, shown = head.score(embeddings), min(5, classes)
     assert ranking.classes.dtype == np.int64
@@ -52,7 +52,7 @@ def test_ranking_is_what_numpy_computes(tmp_path, device, classes):
 
 def test_the_nearest_negative_is_found(model, device):
     head = random_head(48, 3)
-    with open_backend(model, device) as backend:
+    with open_embedder(model, device) as backend:
         head.negatives[3] = unit(head.space.project(backend.embed(IMAGES[:1])))[0]
         ranking = backend.rank(IMAGES[:1], head)
         assert not Head.empty(48).accepts(backend.rank(IMAGES[:1], Head.empty(48)))[0]
@@ -62,7 +62,7 @@ def test_the_nearest_negative_is_found(model, device):
 
 def test_threads_with_different_heads_do_not_mix(model, device):
     heads = [random_head(48, 10, seed=seed) for seed in range(4)]
-    with open_backend(model, device) as backend, ThreadPoolExecutor(4) as pool:
+    with open_embedder(model, device) as backend, ThreadPoolExecutor(4) as pool:
         embeddings = backend.embed(IMAGES)
         best = list(pool.map(lambda n: backend.rank([IMAGES[n]], heads[n % 4]).scores[0, 0], range(40)))
     np.testing.assert_allclose(best, [heads[n % 4].score(embeddings)[n].max() for n in range(40)], atol=2e-3)
@@ -77,7 +77,7 @@ def test_a_gallery_moves_between_devices(tiny_model, tiny, tmp_path, device):
 
 def test_features_near_300_do_not_overflow(tmp_path, device):
     model = Model.load(make_tiny_model(tmp_path / "large", gain=300))
-    with open_backend(model, device) as backend:
+    with open_embedder(model, device) as backend:
         assert backend.precision == ("fp32" if device == "cpu" else "fp16")
         assert backend.check() > 0.9999
 
@@ -99,7 +99,7 @@ def spoil(monkeypatch, fault):
 def test_a_backend_that_computes_wrongly_does_not_start(model, device, monkeypatch, fault):
     spoil(monkeypatch, FAULTS[fault])
     with pytest.raises(DeviceError, match=r"reference vectors|not finite"):
-        open_backend(model, device)
+        open_embedder(model, device)
 
 
 def test_nothing_that_is_not_finite_is_stored(tiny_model, device, monkeypatch):
@@ -113,12 +113,12 @@ def test_nothing_that_is_not_finite_is_stored(tiny_model, device, monkeypatch):
 
 def test_another_models_graph_is_refused(model, device, tmp_path):
     with pytest.raises(DeviceError, match="reference vectors"):
-        open_backend(replace(model, folder=make_tiny_model(tmp_path / "other", seed=1)), device)
+        open_embedder(replace(model, folder=make_tiny_model(tmp_path / "other", seed=1)), device)
 
 
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
 def test_a_folder_of_lower_precision_runs(lower_precision, device, precision, caplog):
-    with open_backend(lower_precision[precision], device) as backend:
+    with open_embedder(lower_precision[precision], device) as backend:
         assert backend.precision == precision
         assert backend.check() > 0.99
     assert "first choice failed" not in caplog.text

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from edgefsl import Recognizer
-from edgefsl_runtime.backends.cpu_tuning import tune_for_cpu
-from edgefsl_runtime.backends.onnx_session import cpu_session
+from edgefsl_runtime.backends.ort.cpu_tuning import tune_for_cpu
+from edgefsl_runtime.backends.ort.session import cpu_session
 from edgefsl_runtime.model.presets import load_model
 from edgefsl_runtime.model.reference import reference_images
 from tests.pictures import scene

@@ -1,10 +1,10 @@
 import pytest
 
 from edgefsl import DeviceError
-from edgefsl_runtime.backends.cuda import CudaBackend
-from edgefsl_runtime.backends.select import open_backend
-from edgefsl_runtime.backends.selftest import exercise, random_head
-from edgefsl_runtime.backends.tensorrt import TensorRtBackend
+from edgefsl_runtime.backends.ort.cuda import CudaBackend
+from edgefsl_runtime.backends.tensorrt.backend import TensorRtBackend
+from edgefsl_runtime.embedding.loading import open_embedder
+from edgefsl_runtime.embedding.selftest import exercise, random_head
 from tests.pictures import scene
 
 
@@ -12,7 +12,7 @@ from tests.pictures import scene
 def backend(request, model):
     name, kind = request.param
     request.getfixturevalue(f"host_{name}")
-    with open_backend(model, name) as backend:
+    with open_embedder(model, name) as backend:
         assert isinstance(backend, kind)
         yield backend
 
@@ -26,7 +26,7 @@ def test_only_growth_and_new_batch_buckets_record_again(backend, monkeypatch):
 
 
 def test_a_gallery_that_keeps_growing_leaves_few_cuda_sessions(model, host_cuda):
-    with open_backend(model, "cuda") as backend:
+    with open_embedder(model, "cuda") as backend:
         for classes in (10, 100, 200, 400, 800, 10):
             head = random_head(48, classes)
             best = backend.rank([scene(0, 32)], head).classes[0, 0]

@@ -5,11 +5,11 @@ import pytest
 from onnx import helper
 
 from edgefsl_export.probing import cosines, embed_with
-from edgefsl_runtime.backends.fusion import fuse_transformer, spell_out_broadcasts
-from edgefsl_runtime.backends.select import open_backend
+from edgefsl_runtime.backends.ort.fusion import fuse_transformer, spell_out_broadcasts
+from edgefsl_runtime.embedding.loading import open_embedder
 from edgefsl_runtime.model.folder import Model
-from edgefsl_runtime.model.graph import Wiring, set_nodes
-from edgefsl_runtime.model.half import convert_to_half
+from edgefsl_runtime.model.graph.editing import GraphIndex, set_nodes
+from edgefsl_runtime.model.graph.half import convert_to_half
 from edgefsl_runtime.model.reference import reference_images
 from tests.export.graphs import export_graph
 
@@ -31,12 +31,12 @@ def test_every_block_is_fused_and_gives_the_same_vectors(vit_model, half, least)
 def test_weights_that_the_graph_transposes_are_fused_too(vit_model):
     """A preset keeps each weight as its publisher stores it."""
     graph = vit_model.read_graph()
-    wiring = Wiring(graph.graph)
+    graph_index = GraphIndex(graph.graph)
     transposes = []
     for node in graph.graph.node:
-        if node.op_type == "MatMul" and (name := node.input[1]) in wiring.weights:
+        if node.op_type == "MatMul" and (name := node.input[1]) in graph_index.weights:
             node.input[1] = f"{name}/turned"
-            stored = wiring.add_weight(f"{name}/stored", wiring.value(name).T)
+            stored = graph_index.add_weight(f"{name}/stored", graph_index.value(name).T)
             transposes.append(helper.make_node("Transpose", [stored], node.input[1:]))
     set_nodes(graph.graph, [*transposes, *graph.graph.node])
     fuse_transformer(graph)
@@ -46,9 +46,11 @@ def test_weights_that_the_graph_transposes_are_fused_too(vit_model):
 
 def test_attention_with_another_scale_is_left_alone(vit_model):
     graph = vit_model.read_graph()
-    wiring = Wiring(graph.graph)
+    graph_index = GraphIndex(graph.graph)
     softmax = next(node for node in graph.graph.node if node.op_type == "Softmax")
-    wiring.makers[wiring.makers[softmax.input[0]].input[0]].input[1] = wiring.add_weight("other", np.float32(0.9))
+    graph_index.makers[graph_index.makers[softmax.input[0]].input[0]].input[1] = graph_index.add_weight(
+        "other", np.float32(0.9)
+    )
     expected = embed_with(graph, IMAGES)
     fuse_transformer(graph)
     assert [node.op_type for node in graph.graph.node].count("MultiHeadAttention") == 1
@@ -56,7 +58,7 @@ def test_attention_with_another_scale_is_left_alone(vit_model):
 
 
 def test_a_transformer_runs_on_every_backend(vit_model, device, caplog):
-    with open_backend(vit_model, device) as backend:
+    with open_embedder(vit_model, device) as backend:
         assert backend.check() > 0.999
     assert "first choice failed" not in caplog.text
 

@@ -16,16 +16,16 @@ import pytest
 from edgefsl import DeviceError
 from edgefsl_export import convert_model, engines
 from edgefsl_runtime.backends import gpus
-from edgefsl_runtime.backends.engine_builder import Recipe
-from edgefsl_runtime.backends.engine_files import EngineFile, Origin, load_engine, trust_engine
-from edgefsl_runtime.backends.select import open_backend
+from edgefsl_runtime.backends.tensorrt.engine_builder import EngineSpec
+from edgefsl_runtime.backends.tensorrt.engine_files import EngineFile, Origin, load_engine, trust_engine
+from edgefsl_runtime.embedding.loading import open_embedder
 from edgefsl_runtime.model.folder import Model
 from tests.backends import stand_ins
 from tests.tiny import make_tiny_model
 
 
 def start(model, **options):
-    with open_backend(model, "tensorrt", **options) as backend:
+    with open_embedder(model, "tensorrt", **options) as backend:
         return backend.precision
 
 
@@ -38,7 +38,7 @@ def test_an_engine_is_built_once_and_says_so(model, host_tensorrt, caplog):
 
 
 def test_any_thread_frees_the_memory_and_none_is_left_pointing_at_the_gpu(model, host_tensorrt):
-    backend = open_backend(model, "tensorrt")
+    backend = open_embedder(model, "tensorrt")
     assert not host_tensorrt.driver.current
     with ThreadPoolExecutor(1) as other:
         other.submit(backend.close).result()
@@ -46,7 +46,7 @@ def test_any_thread_frees_the_memory_and_none_is_left_pointing_at_the_gpu(model,
 
 
 def test_two_starts_at_once_build_once(model, host_tensorrt, caplog):
-    library, recipe, waiting = host_tensorrt.library, Recipe.of(model, top=5, half=True), threading.Event()
+    library, recipe, waiting = host_tensorrt.library, EngineSpec.of(model, top=5, half=True), threading.Event()
     build = library.build
     library.build = lambda recipe: waiting.wait(30) and build(recipe)
     caplog.handler.addFilter(lambda record: "Waiting" in record.getMessage() and waiting.set())
@@ -70,7 +70,7 @@ def test_the_cache_is_keyed_by_content_shapes_version_and_gpu(tmp_path, host_ten
     host_tensorrt.driver.name = b"Another GPU"
     start(model)
     assert len(host_tensorrt.builds) == 5
-    assert Recipe.of(model, top=5, half=True).digest != Recipe.of(model, top=5, half=False).digest
+    assert EngineSpec.of(model, top=5, half=True).digest != EngineSpec.of(model, top=5, half=False).digest
 
 
 @pytest.mark.parametrize("damage", ["cut", "no label", "garbled label", "nested label", "refused"])
@@ -103,7 +103,7 @@ def export_engine(tiny_model, host_tensorrt, tmp_path, monkeypatch):
 def test_an_export_on_a_gpu_verifies_its_engine_or_fails(export_engine, host_tensorrt, tmp_path):
     assert export_engine().engine_verified_on == "Test GPU"
     shutil.rmtree(tmp_path / "out")
-    other = Recipe.of(Model.load(make_tiny_model(tmp_path / "other", seed=1)), top=5, half=False)
+    other = EngineSpec.of(Model.load(make_tiny_model(tmp_path / "other", seed=1)), top=5, half=False)
     host_tensorrt.library.build = lambda recipe: other.graph
     with pytest.raises(DeviceError, match="is wrong"):
         export_engine()
@@ -127,7 +127,7 @@ def test_a_folders_engine_is_unverified_until_a_device_runs_it(export_engine, ho
 def foreign(tiny_model, host_tensorrt, tmp_path):
     """A folder whose engine this account did not build, with a label that fits. Loading an engine is recorded."""
     model = Model.load(shutil.copytree(tiny_model, tmp_path / "foreign"))
-    recipe, loaded = Recipe.of(model, top=5, half=False), []
+    recipe, loaded = EngineSpec.of(model, top=5, half=False), []
     plan = recipe.graph + onnx.ModelProto(doc_string=str(tmp_path)).SerializeToString()
     EngineFile(model.folder / "model.engine").write(plan, Origin(recipe.digest, "TensorRT 10.3.0", "Test GPU"))
     module = host_tensorrt.library.module
@@ -162,9 +162,9 @@ def test_tensorrt_needs_neither_torch_nor_onnxruntime(tiny_model):
     script = (
         "import sys, pathlib; sys.modules.update(torch=None, onnxruntime=None);"
         "from edgefsl import Recognizer;"
-        "from edgefsl_runtime.backends.engine_builder import Recipe, import_tensorrt;"
+        "from edgefsl_runtime.backends.tensorrt.engine_builder import EngineSpec, import_tensorrt;"
         "from edgefsl_runtime.model.folder import Model;"
-        "recipe = Recipe.of(Model.load(pathlib.Path(sys.argv[1])), top=5, half=True);"
+        "recipe = EngineSpec.of(Model.load(pathlib.Path(sys.argv[1])), top=5, half=True);"
         "print(len(import_tensorrt(without_gpu=True).build(recipe)))"
     )
     assert int(subprocess.check_output([sys.executable, "-c", script, tiny_model])) > 1000

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from edgefsl_runtime import repairs
+from edgefsl_runtime.common import repairs
 from tests.pictures import save_photos, scene
 
 BREAKAGES = {
@@ -60,6 +60,6 @@ def test_advice_names_this_python_if_another_pip_is_on_the_path(monkeypatch):
 
 
 def test_doctor_says_of_a_missing_display_what_show_would(edgefsl, tiny_model, monkeypatch):
-    monkeypatch.setattr("edgefsl_runtime.live.window.window_problem", lambda: "There is no display.")
+    monkeypatch.setattr("edgefsl_runtime.display.window.window_problem", lambda: "There is no display.")
     found = edgefsl("doctor", "--model", tiny_model, "--json").records
     assert {"status": "note", "subject": "window", "detail": "There is no display."} in found

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edgefsl_runtime.enrollment.augment import ROWS_PER_VIEW
-from edgefsl_runtime.enrollment.fitting import fit_head
-from edgefsl_runtime.enrollment.metric import MetricSettings, denoise
-from edgefsl_runtime.enrollment.rule import Rule
-from edgefsl_runtime.enrollment.taught import Taught
+from edgefsl_runtime.classifier.fitting import fit_head
+from edgefsl_runtime.classifier.metric import MetricSettings, denoise
+from edgefsl_runtime.classifier.rule import Rule
+from edgefsl_runtime.classifier.support_set import SupportSet
+from edgefsl_runtime.classifier.view import ROWS_PER_VIEW
+from edgefsl_runtime.common.vectors import unit
 from edgefsl_runtime.model.base_classes import BaseClasses
 from edgefsl_runtime.model.folder import Model
-from edgefsl_runtime.vectors import unit
 
 BASE = NOVEL = 12
 UNTREATED = Rule(metric=MetricSettings(views_to_trust=1e-9))
@@ -35,7 +35,7 @@ def shop(tiny_model):
 
 def fit(model, shots, rule):
     taught = {str(index): np.repeat(each[:, None], ROWS_PER_VIEW, axis=1) for index, each in enumerate(shots)}
-    return fit_head(Taught.of(taught), model, rule)
+    return fit_head(SupportSet.of(taught), model, rule)
 
 
 def test_one_shot_wins_back_its_queries_and_takes_few_from_the_base_classes(shop):

@@ -1,7 +1,7 @@
 import pytest
 
 from edgefsl_export import export_model
-from edgefsl_runtime.scenes import everyday_scenes
+from edgefsl_runtime.imaging.synthetic import everyday_scenes
 from tests.export.networks import MEAN, STD, cnn, vit_model  # noqa: F401
 from tests.pictures import save_photos
 

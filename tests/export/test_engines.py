@@ -7,7 +7,8 @@ import pytest
 
 from edgefsl import DeviceError
 from edgefsl_export import convert_model
-from edgefsl_runtime.backends import engine_builder, gpus
+from edgefsl_runtime.backends import gpus
+from edgefsl_runtime.backends.tensorrt import engine_builder
 from tests.export.graphs import export_graph
 
 

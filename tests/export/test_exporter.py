@@ -17,9 +17,9 @@ from edgefsl import InputError, ModelError, Recognizer, export_model
 from edgefsl.training.decoding import decode
 from edgefsl_export import convert_model, timm_models
 from edgefsl_export.tracing import TorchBackbone
+from edgefsl_runtime.common.vectors import dot, unit
+from edgefsl_runtime.imaging.preprocess import resize
 from edgefsl_runtime.model.folder import Model
-from edgefsl_runtime.model.preprocess import resize
-from edgefsl_runtime.vectors import dot, unit
 from tests.export.graphs import export_graph
 from tests.export.networks import MEAN, STD, cnn
 from tests.pictures import save_photos, scene

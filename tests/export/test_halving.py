@@ -7,7 +7,7 @@ from edgefsl_export import convert_model, halving
 from edgefsl_export.halving import embed_rounded
 from edgefsl_export.probing import cosines
 from edgefsl_runtime.model.folder import Model
-from edgefsl_runtime.model.half import convert_to_half
+from edgefsl_runtime.model.graph.half import convert_to_half
 from edgefsl_runtime.model.reference import reference_images
 from tests.export.graphs import FILTERS, export_graph
 from tests.pictures import scene
@@ -54,6 +54,6 @@ def test_a_gallery_made_in_fp32_accepts_the_fp16_build(edgefsl, cnn_report, tmp_
         recognizer.enroll_many({"a": scene(0), "b": scene(1)})
     edgefsl("export", cnn_report.folder, "--out", tmp_path / "half", "--precision", "fp16")
     with Recognizer(tmp_path / "half", tmp_path / "shop.db", "cpu") as recognizer:
-        assert (recognizer.backend.precision, recognizer.predict(scene(1)).label) == ("fp16", "b")
+        assert (recognizer.embedder.precision, recognizer.predict(scene(1)).label) == ("fp16", "b")
     again = edgefsl("export", tmp_path / "half", "--out", tmp_path / "full", "--precision", "fp32", status=1)
     assert "FP16 already" in again.err

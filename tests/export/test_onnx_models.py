@@ -3,7 +3,7 @@ import pytest
 
 from edgefsl import ModelError, Recognizer
 from edgefsl_export import export_onnx
-from edgefsl_runtime.vectors import dot, unit
+from edgefsl_runtime.common.vectors import dot, unit
 from tests.export.graphs import FILTERS, save_graph
 from tests.pictures import scene
 

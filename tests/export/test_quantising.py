@@ -8,8 +8,8 @@ from edgefsl import GalleryError, InputError, ModelError, Recognizer
 from edgefsl_export import convert_model, quantising
 from edgefsl_export.probing import cosines, embed_with
 from edgefsl_runtime.model.folder import Model
-from edgefsl_runtime.model.graph import Wiring
-from edgefsl_runtime.model.int8 import centre_activations, float_biases
+from edgefsl_runtime.model.graph.editing import GraphIndex
+from edgefsl_runtime.model.graph.int8 import centre_activations, float_biases
 from edgefsl_runtime.model.reference import reference_images
 from tests.export.graphs import FILTERS, export_graph
 from tests.pictures import save_photos, scene
@@ -25,9 +25,9 @@ def int8_report(cnn_report, photos, tmp_path_factory):
 
 
 def test_weights_are_int8_for_each_channel_and_the_report_says_what_it_cost(int8_report):
-    wiring = Wiring(Model.load(int8_report.folder).read_graph().graph)
-    for convolution in (node for node in wiring.graph.node if node.op_type == "Conv"):
-        levels, scales, _ = map(wiring.value, wiring.makers[convolution.input[1]].input)
+    graph_index = GraphIndex(Model.load(int8_report.folder).read_graph().graph)
+    for convolution in (node for node in graph_index.graph.node if node.op_type == "Conv"):
+        levels, scales, _ = map(graph_index.value, graph_index.makers[convolution.input[1]].input)
         assert (levels.dtype, scales.shape) == (np.int8, levels.shape[:1])
         assert (np.abs(levels).max(axis=(1, 2, 3)) == 64).all()
     assert (int8_report.layers, int8_report.float_layers, int8_report.images) == (4, 0, 20)

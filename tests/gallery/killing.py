@@ -10,9 +10,8 @@ from functools import partial
 import numpy as np
 
 from edgefsl import Gallery
-from edgefsl_runtime.enrollment.augment import ROWS_PER_VIEW
-from edgefsl_runtime.enrollment.views import View
-from edgefsl_runtime.gallery.binding import choose_model
+from edgefsl_runtime.classifier.view import ROWS_PER_VIEW, View
+from edgefsl_runtime.enrollment.binding import choose_model
 from edgefsl_runtime.gallery.store import Member
 from edgefsl_runtime.gallery.transfer import read_views
 
@@ -31,7 +30,7 @@ def survivors(path):
 def kill_writer(path, model, state, rng):
     """Let a process edit the gallery, kill it at a random moment, and return the states that may be found."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["edgefsl_runtime.gallery.binding"])
+    context.set_forkserver_preload(["edgefsl_runtime.enrollment.binding"])
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_write_for_ever, args=(path, model, state, rng.random(), sender))
     process.start()

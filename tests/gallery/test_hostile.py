@@ -12,7 +12,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from edgefsl import EdgeFSLError, Gallery, GalleryError, Recognizer, reembed
-from edgefsl_runtime.enrollment.views import View
+from edgefsl_runtime.classifier.view import View
 from edgefsl_runtime.gallery.store import Member
 from edgefsl_runtime.gallery.transfer import read_views
 from tests.pictures import scene

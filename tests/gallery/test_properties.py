@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgefsl import InputError, Recognizer
-from edgefsl_runtime.enrollment.views import Shot, digest_of
+from edgefsl_runtime.classifier.view import digest_of
+from edgefsl_runtime.embedding.views import Shot
 from edgefsl_runtime.gallery.store import Member
 from tests.gallery.test_editing import scores
 from tests.pictures import scene

@@ -13,7 +13,7 @@ import pytest
 import safetensors.numpy
 
 from edgefsl import DeviceError, ModelError, Recognizer
-from edgefsl_runtime.backends import trial
+from edgefsl_runtime.backends.ort import trial
 from tests.pictures import scene
 
 FILES = ("manifest.json", "arrays.safetensors", "model.onnx")

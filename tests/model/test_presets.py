@@ -21,7 +21,7 @@ def offline(*arguments, **options):
 @pytest.mark.parametrize("name", presets.PRESETS)
 def test_each_preset_assembles_and_matches_its_reference_vectors(name):
     with Recognizer(name, device="cpu") as recognizer:
-        assert recognizer.backend.check() > 0.9999
+        assert recognizer.embedder.check() > 0.9999
 
 
 @pytest.mark.parametrize("folder", sorted(presets.PRESET_FOLDER.iterdir()), ids=lambda folder: folder.name)

@@ -4,8 +4,8 @@ import httpx2
 import pytest
 
 from edgefsl import Recognizer
-from edgefsl_runtime.server.station import Station
-from edgefsl_runtime.server.web import WebServer
+from edgefsl_runtime.server.http.listener import WebServer
+from edgefsl_runtime.server.service import Service
 from tests.server.rig import EXACT, MOSQUITTO, FakeCamera, Mosquitto, Served, eventually, picture
 
 
@@ -18,13 +18,13 @@ def serve(tiny_model):
             recognizer = recognizer or running.enter_context(Recognizer(tiny_model, device="cpu", **EXACT))
             web = running.enter_context(WebServer(token=token, names=names))
             sources = [getattr(camera, "source", camera) for camera in cameras]
-            station = running.enter_context(Station(recognizer, sources, settle=0.1, linger=0.1, **options))
-            web.start(station)
+            service = running.enter_context(Service(recognizer, sources, settle=0.1, linger=0.1, **options))
+            web.start(service)
             [url] = web.urls()
             headers = {"Authorization": f"Bearer {token}"} if token else {}
             http = httpx2.Client(base_url=url, headers=headers, timeout=30, trust_env=False, verify=False)
-            eventually(lambda: not cameras or all(each.latest or each.problem for each in station.cameras))
-            return Served(station, url, running.enter_context(http))
+            eventually(lambda: not cameras or all(each.latest or each.problem for each in service.cameras))
+            return Served(service, url, running.enter_context(http))
 
         yield start
 

@@ -16,7 +16,7 @@ import httpx2
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from edgefsl_runtime.server.station import Station
+from edgefsl_runtime.server.service import Service
 from edgefsl_runtime.sources.frames import Unreachable
 from edgefsl_runtime.sources.source import Kind, Source
 from tests.pictures import scene
@@ -67,7 +67,7 @@ class FakeCamera:
 
 @dataclass
 class Served:
-    station: Station
+    service: Service
     url: str
     http: httpx2.Client
 

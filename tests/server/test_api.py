@@ -13,7 +13,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from edgefsl import Recognizer
-from edgefsl_runtime.server import lessons, stand_ins
+from edgefsl_runtime.server import lessons
+from edgefsl_runtime.server import virtual_cameras as stand_ins
 from edgefsl_runtime.server.jpegs import offline_jpeg
 from edgefsl_runtime.sources import reader, video
 from edgefsl_runtime.sources.photos import read_photo
@@ -59,7 +60,7 @@ def test_edits_from_elsewhere_show_and_none_is_lost(serve, camera, tiny_model, t
 
 def test_an_answered_edit_shows_at_once_though_the_gallery_is_busy(server, monkeypatch):
     server.enroll("mug", picture(2))
-    monkeypatch.setattr(server.station.recognizer.gallery.database, "revision", lambda: None)  # as while it is read
+    monkeypatch.setattr(server.service.recognizer.gallery.database, "revision", lambda: None)  # as while it is read
     for path, body, label in (
         ("rename", {"old": "mug", "new": "cup"}, "cup"),
         ("forget", {"name": "cup"}, None),
@@ -70,8 +71,8 @@ def test_an_answered_edit_shows_at_once_though_the_gallery_is_busy(server, monke
 
 
 def test_many_pages_share_one_check_of_each_change(server, monkeypatch):
-    checks, check = [], server.station.recognizer.check
-    monkeypatch.setattr(server.station.recognizer, "check", lambda: checks.append(1) or check())
+    checks, check = [], server.service.recognizer.check
+    monkeypatch.setattr(server.service.recognizer, "check", lambda: checks.append(1) or check())
     for count in (1, 2):
         server.enroll(f"thing {count}", picture(count))
         with ThreadPoolExecutor(4) as pages:
@@ -154,13 +155,13 @@ def test_a_lesson_teaches_what_the_camera_saw_while_it_lasted(server, camera):
 def test_a_broken_off_lesson_teaches_nothing(server, camera, monkeypatch):
     lesson = server.post("cameras/0/lessons", {"name": "mug"}, status=201)["lesson"]
     camera.image = None
-    eventually(lambda: server.station.lessons.get(lesson).report.done())
+    eventually(lambda: server.service.lessons.get(lesson).report.done())
     assert "went offline" in server.post(f"lessons/{lesson}/finish", status=400)["error"]
     camera.image = picture(1)
-    eventually(lambda: server.station.cameras[0].latest)
+    eventually(lambda: server.service.cameras[0].latest)
     monkeypatch.setattr(lessons, "LONGEST", 0.1)
     abandoned = server.post("cameras/0/lessons", {"name": "mug"}, status=201)["lesson"]
-    eventually(lambda: server.station.lessons.get(abandoned).report.done())
+    eventually(lambda: server.service.lessons.get(abandoned).report.done())
     assert server.names() == []
 
 
@@ -220,7 +221,7 @@ def test_the_event_stream_follows_an_outage_and_can_be_resumed(serve, camera):
 
 
 def test_motion_jpeg_does_not_keep_a_label_through_an_outage(server, camera):
-    cleared = offline_jpeg(server.station.cameras[0].latest)
+    cleared = offline_jpeg(server.service.cameras[0].latest)
     with server.http.stream("GET", "api/cameras/0/video.mjpg") as stream:
         chunks = stream.iter_bytes()
         received = next(chunks)

@@ -7,10 +7,10 @@ import jinja2
 import pytest
 
 from edgefsl import InputError
-from edgefsl_runtime.server.announcer import Announcer
-from edgefsl_runtime.server.broker import Broker
-from edgefsl_runtime.server.broker_address import BrokerAddress
-from edgefsl_runtime.server.station import Station
+from edgefsl_runtime.server.mqtt.address import BrokerAddress
+from edgefsl_runtime.server.mqtt.connection import Broker
+from edgefsl_runtime.server.mqtt.publisher import Publisher
+from edgefsl_runtime.server.service import Service
 from tests.server.rig import FakeCamera, Listener, eventually, picture
 
 NAME = "M6/20 #2+ 苹果"
@@ -23,7 +23,7 @@ def announce(server):
 
         def start(url):
             broker = Broker(BrokerAddress.parse(url), "till")
-            Announcer(server.station, broker)
+            Publisher(server.service, broker)
             return running.enter_context(broker)
 
         yield start
@@ -118,13 +118,13 @@ def test_a_password_works_and_is_never_shown(server, mosquitto, announce, tmp_pa
 
 def test_only_a_camera_that_gives_frames_is_online(tiny, camera, mosquitto, announce):
     with Listener(mosquitto.port) as heard:
-        station = Station(tiny, [camera.source, FakeCamera(picture(2), "second").source])
+        service = Service(tiny, [camera.source, FakeCamera(picture(2), "second").source])
         broker = Broker(BrokerAddress.parse(mosquitto.url), "till")
-        Announcer(station, broker)
+        Publisher(service, broker)
         with broker:
             eventually(lambda: heard.last("edgefsl/till/availability") == "online")
             assert heard.last("edgefsl/till/camera/1/availability") == "offline"
-            with station:
+            with service:
                 eventually(lambda: heard.last("edgefsl/till/camera/1/availability") == "online")
         announce(mosquitto.url)  # the next run has one camera
         eventually(lambda: heard.last("edgefsl/till/camera/1/availability") == "")
@@ -140,7 +140,7 @@ def test_tls_needs_a_trusted_certificate_for_the_right_name(mosquitto, tmp_path,
         with Broker(BrokerAddress.parse(f"{url}:{mosquitto.port}"), "till") as broker:
             return eventually(lambda: broker.is_connected or broker.to_dict()["problem"])
 
-    monkeypatch.setattr("edgefsl_runtime.server.broker.GOODBYE", 0.1)
+    monkeypatch.setattr("edgefsl_runtime.server.mqtt.connection.GOODBYE", 0.1)
     certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=broker"
     options = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
@@ -155,7 +155,7 @@ def test_tls_needs_a_trusted_certificate_for_the_right_name(mosquitto, tmp_path,
 
 
 def test_a_stalled_broker_cannot_hold_up_the_stop(mosquitto, monkeypatch):
-    monkeypatch.setattr("edgefsl_runtime.server.broker.GOODBYE", 0.1)
+    monkeypatch.setattr("edgefsl_runtime.server.mqtt.connection.GOODBYE", 0.1)
     with Broker(BrokerAddress.parse(mosquitto.url), "till") as broker:
         eventually(lambda: broker.is_connected)
         mosquitto.freeze()

@@ -76,7 +76,7 @@ def test_holding_the_button_teaches_and_the_gallery_can_be_edited(visit, server,
 def test_on_a_phone_a_box_a_sighting_and_a_correction_each_teach(visit, serve, camera):
     server = serve(camera, FakeCamera(np.hstack([picture(2), picture(3)]), "shelf"), token="t0ken")
     names = [*HARD_NAMES, "long" * 50]
-    server.station.recognizer.enroll_many({name: picture(seed) for seed, name in enumerate(names, 20)})
+    server.service.recognizer.enroll_many({name: picture(seed) for seed, name in enumerate(names, 20)})
     page = visit(f"{server.url}#token=t0ken", **PHONE)
     expect(page.locator(".object b")).to_have_text(sorted(names))
     assert page.url == server.url

@@ -13,7 +13,8 @@ import pillow_heif
 from PIL import Image
 
 from edgefsl import Recognizer
-from edgefsl_runtime.server import access, photo_api
+from edgefsl_runtime.server.http import auth as access
+from edgefsl_runtime.server.http.routes import photos as photo_api
 from edgefsl_runtime.sources.photos import read_photo
 from edgefsl_runtime.sources.source import parse_source
 from tests.pictures import save_clip, save_photos
@@ -22,7 +23,7 @@ from tests.server.rig import eventually, picture, png
 
 def test_an_upload_gets_the_answer_that_the_file_does(server, tmp_path):
     colours = {"red": (20, 20, 220), "blue": (220, 20, 20)}
-    recognizer = server.station.recognizer
+    recognizer = server.service.recognizer
     for name, colour in colours.items():
         image = cv2.circle(np.full((900, 1200, 3), 128, np.uint8), (600, 450), 400, colour, -1)
         [path] = save_photos(tmp_path / name, [image], ".jpg")
@@ -142,8 +143,8 @@ def test_long_enrolments_hold_up_no_question(serve, monkeypatch):
 
 
 def test_an_enrolment_that_the_stop_overtakes_says_so_and_teaches_nothing(server, monkeypatch):
-    backend = server.station.recognizer.backend
-    embed = backend.embed
-    monkeypatch.setattr(backend, "embed", lambda images: server.station.ended.set() or embed(images))
+    embedder = server.service.recognizer.embedder
+    embed = embedder.embed
+    monkeypatch.setattr(embedder, "embed", lambda images: server.service.ended.set() or embed(images))
     assert "stopping" in server.enroll("mug", *map(picture, range(12)), status=503)["error"]
     assert server.names() == []

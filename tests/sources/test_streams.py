@@ -64,14 +64,14 @@ def test_a_file_loses_no_frame_to_a_slow_consumer(tiny, tmp_path):
 
 def test_a_stream_that_is_down_stalls_closes_and_returns_at_another_size(tiny, monkeypatch):
     monkeypatch.setattr(video, "READ_TIMEOUT", 0.5)
-    with NetworkCamera() as camera, NetworkCamera() as steady:
+    with NetworkCamera() as camera, NetworkCamera() as debounce:
         camera.state = "down"
-        with closing(tiny.watch(camera.url, steady.url)) as items:
+        with closing(tiny.watch(camera.url, debounce.url)) as items:
             frames = []
             for failure, side in (("down", 64), ("stalled", 96), ("down", 128)):
                 camera.state = failure
                 assert until(items, notice("offline")).source == camera.url
-                assert [until(items, is_result).source for _ in range(3)] == [steady.url] * 3
+                assert [until(items, is_result).source for _ in range(3)] == [debounce.url] * 3
                 camera.state, camera.side = "up", side
                 until(items, notice("online"))
                 result = until(items, lambda item: is_result(item) and item.source == camera.url)
@@ -97,8 +97,8 @@ def test_a_slow_model_answers_for_the_newest_frame(tiny, monkeypatch):
             time.sleep(0.005)
         return rank(images, head)
 
-    started, rank = [], tiny.backend.rank
-    monkeypatch.setattr(tiny.backend, "rank", slow)
+    started, rank = [], tiny.embedder.rank
+    monkeypatch.setattr(tiny.embedder, "rank", slow)
     with NetworkCamera() as camera, closing(tiny.stream(camera.url, reuse=False)) as results:
         answered = list(itertools.islice(results, 8))
     assert answered[-1].dropped == answered[-1].frame - 7 >= 25

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from edgefsl import SourceError
-from edgefsl_runtime.live.recorder import Recorder
+from edgefsl_runtime.display.recorder import Recorder
 from edgefsl_runtime.sources.frames import Frame
 from edgefsl_runtime.sources.reader import read
 from edgefsl_runtime.sources.source import parse_source

@@ -16,7 +16,7 @@ from edgefsl.training import decoding
 from edgefsl.training.decoding import allocate, decode
 from edgefsl.training.learner import CheckpointLearner
 from edgefsl_runtime.errors import InputError, SourceError
-from edgefsl_runtime.model.preprocess import resize
+from edgefsl_runtime.imaging.preprocess import resize
 from edgefsl_runtime.sources.photos import read_photo
 from tests.training.generated import SIZE, write_classes
 

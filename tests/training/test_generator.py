@@ -10,8 +10,8 @@ from torch.nn.functional import normalize
 from edgefsl.training.checkpoint import Checkpoint
 from edgefsl.training.generator import AttentionGenerator, AveragingGenerator
 from edgefsl.training.run import train
-from edgefsl_runtime.enrollment.attention import Generator
 from edgefsl_runtime.errors import InputError, ModelError
+from edgefsl_runtime.model.attention import Generator
 from tests.training.generated import BASE, small
 
 

@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from edgefsl_runtime.backends.contract import Backend
-from edgefsl_runtime.backends.onnx_session import first_line
+from edgefsl_runtime.backends.ort.session import first_line
+from edgefsl_runtime.backends.ort.trial import require_tame
 from edgefsl_runtime.backends.scoring_layout import head_inputs, next_power_of_two
-from edgefsl_runtime.backends.trial import require_tame
-from edgefsl_runtime.enrollment.head import Head
+from edgefsl_runtime.classifier.head import Head
+from edgefsl_runtime.embedding.embedder import Embedder
 from edgefsl_runtime.errors import DeviceError, EdgeFSLError
 from edgefsl_runtime.model.folder import Model
 
@@ -38,7 +38,7 @@ class _Resident:
     steps: dict[int, Step] = field(default_factory=dict)
 
 
-class FixedShapeBackend(Backend):
+class FixedShapeBackend(Embedder):
     """Rounds batches and heads up to powers of two, and records one step for each pair of sizes that occurs.
 
     A new head of the same padded shape is copied over the old one, between runs, so nothing is recorded again.

@@ -8,8 +8,8 @@ from onnx import TensorProto, helper
 
 from edgefsl_runtime.backends.scoring_layout import RANKING, TOP_NEGATIVES, head_shapes, output_widths
 from edgefsl_runtime.model.folder import Model
-from edgefsl_runtime.model.graph import constant_node, normalising_nodes
-from edgefsl_runtime.model.half import convert_to_float, convert_to_half
+from edgefsl_runtime.model.graph.editing import constant_node, normalising_nodes
+from edgefsl_runtime.model.graph.half import convert_to_float, convert_to_half
 from edgefsl_runtime.model.layout import BATCH, EMBEDDINGS
 
 

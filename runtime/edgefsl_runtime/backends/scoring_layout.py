@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgefsl_runtime.enrollment.head import PADDING_SCORE, Head, Ranking
+from edgefsl_runtime.classifier.head import PADDING_SCORE, Head, Ranking
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.layout import EMBEDDINGS
 

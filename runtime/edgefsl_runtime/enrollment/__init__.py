@@ -1,1 +1,1 @@
-"""From pictures of an object to class weights, in NumPy."""
+"""From what a user shows to views in a gallery, and from a gallery to a head."""

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from edgefsl_runtime.backends.contract import Backend
+from edgefsl_runtime.detection.regions import Regions
+from edgefsl_runtime.embedding.embedder import Embedder
+from edgefsl_runtime.embedding.views import PICTURE_SIDE, Shot
 from edgefsl_runtime.enrollment.picking import ViewPicker
-from edgefsl_runtime.enrollment.views import PICTURE_SIDE, Shot
+from edgefsl_runtime.enrollment.subject import PhotoSubjects, VideoSubject, picture_of
 from edgefsl_runtime.errors import InputError, SourceError
-from edgefsl_runtime.finding.subject import PhotoSubjects, VideoSubject, picture_of
-from edgefsl_runtime.live.regions import Regions
 from edgefsl_runtime.sources.frames import Frame, Notice
 from edgefsl_runtime.sources.photos import (
     ImageLike,
@@ -55,7 +55,7 @@ def class_folders(folder: Path) -> dict[str, list[Path]]:
 class Collector:
     """Yields the shots in some material, and counts what it saw on the way."""
 
-    backend: Backend
+    embedder: Embedder
     regions: Regions
     seconds: float | None = None
     allow_dark: bool = False
@@ -68,7 +68,7 @@ class Collector:
             raise InputError(f"The seconds to watch must be more than 0, not {self.seconds}.")
 
     def shots(self, material: Material) -> Iterator[Shot]:
-        subjects = PhotoSubjects(self.backend, self._skip)
+        subjects = PhotoSubjects(self.embedder, self._skip)
         items: Any = [material] if is_one_item(material) else material
         for number, item in enumerate(items, 1):
             if isinstance(item, np.ndarray | Image.Image) and is_one_item(item):
@@ -95,18 +95,18 @@ class Collector:
         self.frames += 1
         if self._needs_subject:
             return subjects.add(name, image, list(self.regions.search(image, size_wh).values()))
-        return [Shot.of(pixels, self.backend.model.manifest.size) for pixels in self._everything(image, size_wh)]
+        return [Shot.of(pixels, self.embedder.model.manifest.size) for pixels in self._everything(image, size_wh)]
 
     def _from_frames(self, source: Source) -> list[Shot]:
         with closing(self._watch(source)) as frames:
             if self._needs_subject:
-                subject, regions = VideoSubject(self.backend), self.regions.following()
+                subject, regions = VideoSubject(self.embedder), self.regions.following()
                 for frame in frames:
                     subject.add(frame.image, regions.search(frame.image, frame.size_wh))
                 if not (shots := subject.pick()):
                     raise SourceError(f"{source.name} showed no object that stands out as the one to learn. {_ADVICE}")
                 return shots
-            picker = ViewPicker(self.backend, allow_dark=self.allow_dark)
+            picker = ViewPicker(self.embedder, allow_dark=self.allow_dark)
             for frame in frames:
                 for pixels in self._everything(frame.image, frame.size_wh):
                     picker.add(pixels)
@@ -136,7 +136,7 @@ class Collector:
                 yield frame
 
     def _read(self, source: Source) -> Generator[Frame, None, None]:
-        side = self.regions.decode_side(max(PICTURE_SIDE * 2 // 3, self.backend.model.manifest.size))
+        side = self.regions.decode_side(max(PICTURE_SIDE * 2 // 3, self.embedder.model.manifest.size))
         with closing(read(source, min_side=side)) as items:
             for item in items:
                 if isinstance(item, Notice):

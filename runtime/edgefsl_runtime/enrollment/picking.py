@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from edgefsl_runtime.backends.contract import Backend
-from edgefsl_runtime.enrollment.views import Shot
+from edgefsl_runtime.embedding.embedder import Embedder
+from edgefsl_runtime.embedding.views import Shot
 
 MOST_VIEWS = 8
 _MOST_CANDIDATES = 40
@@ -24,16 +24,16 @@ class _Candidate:
 class ViewPicker:
     """Watches any number of frames in bounded memory, by keeping the sharpest of each stretch of time."""
 
-    def __init__(self, backend: Backend, *, allow_dark: bool = False) -> None:
+    def __init__(self, embedder: Embedder, *, allow_dark: bool = False) -> None:
         self.frames = 0
-        self._backend = backend
+        self._embedder = embedder
         self._allow_dark = allow_dark
         self._candidates: list[_Candidate] = []
         self._stretch = 1  # frames for each candidate
 
     def add(self, image: np.ndarray) -> None:
         """Consider one uint8 BGR frame."""
-        shot = Shot.of(image, self._backend.model.manifest.size)
+        shot = Shot.of(image, self._embedder.model.manifest.size)
         grey = cv2.cvtColor(shot.plain, cv2.COLOR_BGR2GRAY)
         detail = float(cv2.meanStdDev(cv2.Laplacian(grey, cv2.CV_16S))[1].item())
         candidate = _Candidate(shot, float(grey.mean()), detail)
@@ -54,7 +54,7 @@ class ViewPicker:
         settled = _after_exposure_settles(lit)
         enough = 0.6 * np.percentile([each.sharpness for each in settled], 75)
         shots = [each.shot for each in settled if each.sharpness >= enough]
-        embeddings = self._backend.embed([shot.plain for shot in shots])
+        embeddings = self._embedder.embed([shot.plain for shot in shots])
         return [shots[index] for index in sorted(_covering(embeddings @ embeddings.T))]
 
 

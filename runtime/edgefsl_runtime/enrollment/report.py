@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from edgefsl_runtime.enrollment.evidence import Probes
-from edgefsl_runtime.enrollment.fitting import Fit
-from edgefsl_runtime.enrollment.head import EVERY_OBJECT, Head
-from edgefsl_runtime.gallery.names import describe_owner
-from edgefsl_runtime.vectors import dot, unit
+from edgefsl_runtime.classifier.fitting import Fit
+from edgefsl_runtime.classifier.head import EVERY_OBJECT, Head
+from edgefsl_runtime.classifier.leave_one_out import Probes
+from edgefsl_runtime.common.vectors import dot, unit
+from edgefsl_runtime.results.names import describe_owner
 
 TWINS = 0.85  # the cosine between two class means from which their answers will get mixed up
 _CLASSES_AT_ONCE = 256

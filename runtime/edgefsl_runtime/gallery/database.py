@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgefsl_runtime.atomic import replacing
+from edgefsl_runtime.common.atomic import replacing
 from edgefsl_runtime.errors import GalleryError
 
 FORMAT = 1

@@ -7,13 +7,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from edgefsl_runtime.enrollment.augment import ROWS_PER_VIEW
-from edgefsl_runtime.enrollment.taught import summarise
-from edgefsl_runtime.enrollment.views import digest_of
+from edgefsl_runtime.classifier.support_set import summarise
+from edgefsl_runtime.classifier.view import ROWS_PER_VIEW, digest_of
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.gallery.database import Damage, pack, unpack
 from edgefsl_runtime.gallery.identity import ModelIdentity
-from edgefsl_runtime.gallery.names import is_name
+from edgefsl_runtime.results.names import is_name
 
 UNDO_DEPTH = 100
 

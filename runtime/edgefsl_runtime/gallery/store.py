@@ -11,14 +11,14 @@ from operator import itemgetter
 
 import numpy as np
 
-from edgefsl_runtime.atomic import expand_home
-from edgefsl_runtime.enrollment.taught import SUMMARY_ROWS
-from edgefsl_runtime.enrollment.views import View, digest_of
+from edgefsl_runtime.classifier.support_set import SUMMARY_ROWS
+from edgefsl_runtime.classifier.view import View, digest_of
+from edgefsl_runtime.common.atomic import expand_home
 from edgefsl_runtime.errors import GalleryError, InputError
 from edgefsl_runtime.gallery import history
 from edgefsl_runtime.gallery.database import Damage, Database, pack, read_revision, unpack
 from edgefsl_runtime.gallery.identity import ModelIdentity
-from edgefsl_runtime.gallery.names import clean_name, describe_owner, no_such_object
+from edgefsl_runtime.results.names import clean_name, describe_owner, no_such_object
 
 EMPTY_SCENE = ""
 """The name under which views of no object at all are kept, as negatives."""

@@ -6,14 +6,15 @@ import os
 from collections.abc import Generator
 from contextlib import closing
 
-from edgefsl_runtime.atomic import expand_home, replacing
-from edgefsl_runtime.backends.contract import Backend
-from edgefsl_runtime.enrollment.views import View, embed_stored
+from edgefsl_runtime.classifier.view import View
+from edgefsl_runtime.common.atomic import expand_home, replacing
+from edgefsl_runtime.embedding.embedder import Embedder
+from edgefsl_runtime.embedding.views import embed_stored
 from edgefsl_runtime.errors import GalleryError, InputError, SourceError
 from edgefsl_runtime.gallery.database import Damage, discard_journal
 from edgefsl_runtime.gallery.identity import ModelIdentity
-from edgefsl_runtime.gallery.names import clean_name
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery, Member
+from edgefsl_runtime.results.names import clean_name
 from edgefsl_runtime.sources.photos import read_photo
 
 
@@ -60,7 +61,7 @@ def read_views(gallery: Gallery) -> Generator[tuple[Member, View], None, None]:
 
 
 def convert_views(
-    archive: Gallery, model: ModelIdentity, backend: Backend
+    archive: Gallery, model: ModelIdentity, embedder: Embedder
 ) -> Generator[tuple[Member, View], None, None]:
     """The archive's views for `model`: as they are if it made them, and otherwise embedded again."""
     own = archive.model()
@@ -72,7 +73,7 @@ def convert_views(
                     yield member, view
             else:
                 members, pictures = itertools.tee(views)
-                embedded = embed_stored((view.jpeg for _, view in pictures), backend)
+                embedded = embed_stored((view.jpeg for _, view in pictures), embedder)
                 yield from zip((member for member, _ in members), embedded, strict=True)
         except SourceError:
             raise Damage("a picture does not decode") from None

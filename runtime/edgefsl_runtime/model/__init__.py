@@ -1,1 +1,1 @@
-"""Model folders, presets and preprocessing."""
+"""Model folders and presets."""

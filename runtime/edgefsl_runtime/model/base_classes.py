@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edgefsl_runtime.common.vectors import unit
 from edgefsl_runtime.errors import ModelError
-from edgefsl_runtime.gallery.names import clean_name
-from edgefsl_runtime.vectors import unit
+from edgefsl_runtime.results.names import clean_name
 
 _MOST_RESIDUALS = 1024
 _MOST_HELD_OUT = 512

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import safetensors.numpy
 
-from edgefsl_runtime.enrollment.attention import Generator
+from edgefsl_runtime.common.cache import trust
 from edgefsl_runtime.errors import EdgeFSLError, ModelError
+from edgefsl_runtime.model.attention import Generator
 from edgefsl_runtime.model.base_classes import BaseClasses
-from edgefsl_runtime.model.cache import trust
 from edgefsl_runtime.model.layout import EMBEDDINGS, IMAGES
 from edgefsl_runtime.model.manifest import Manifest
 from edgefsl_runtime.model.reference import REFERENCE_COUNT
@@ -91,7 +91,7 @@ class Model:
         import onnx  # slow to load, and a cached graph does not need it
         from google.protobuf.message import DecodeError
 
-        from edgefsl_runtime.model.graph import all_tensors
+        from edgefsl_runtime.model.graph.editing import all_tensors
 
         path = self.folder / GRAPH_FILE
         try:

@@ -6,7 +6,7 @@ import unicodedata
 from dataclasses import MISSING, asdict, dataclass, fields, replace
 
 from edgefsl_runtime.errors import InputError, ModelError
-from edgefsl_runtime.gallery.names import clean_name
+from edgefsl_runtime.results.names import clean_name
 
 FORMAT = 1
 MAX_SIZE = 2048

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import safetensors.numpy
 
-from edgefsl_runtime.atomic import expand_home, replacing
-from edgefsl_runtime.backends.cpu import CpuBackend
+from edgefsl_runtime.backends.ort.cpu import CpuBackend
+from edgefsl_runtime.common.atomic import expand_home, replacing
+from edgefsl_runtime.common.cache import cache_folder
 from edgefsl_runtime.errors import DeviceError, ModelError
-from edgefsl_runtime.model.cache import cache_folder
 from edgefsl_runtime.model.folder import MANIFEST_FILE, Model, check_replaceable
 from edgefsl_runtime.model.hub import Weights
 
@@ -88,7 +88,7 @@ def _assemble(preset: str, *, again: bool = False) -> None:
     from filelock import FileLock
     from onnx import numpy_helper
 
-    from edgefsl_runtime.model.graph import fold_batch_norm
+    from edgefsl_runtime.model.graph.editing import fold_batch_norm
 
     folder = _cached_folder(preset)
     remedy = (

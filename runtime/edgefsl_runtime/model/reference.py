@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgefsl_runtime.vectors import dot
+from edgefsl_runtime.common.vectors import dot
 
 REFERENCE_COUNT = 4
 

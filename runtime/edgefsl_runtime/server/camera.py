@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from edgefsl_runtime.live.events import Event
-from edgefsl_runtime.live.overlay import RateMeter
-from edgefsl_runtime.parallel import core_count
-from edgefsl_runtime.predictions import Result
-from edgefsl_runtime.server.bell import Bell
+from edgefsl_runtime.common.parallel import core_count
+from edgefsl_runtime.display.overlay import RateMeter
+from edgefsl_runtime.pipeline.events import Event
+from edgefsl_runtime.results.predictions import Result
+from edgefsl_runtime.server.notifier import Notifier
 
 # Pictures a second for viewers. While recognition cannot keep up with the camera, it has the processor first.
 _VIEW_RATE = 30
@@ -54,7 +54,7 @@ class Camera:
         self.frames = 0
         self._meter = RateMeter()
         self._recent_drops: deque[int] = deque([0], maxlen=30)
-        self._bell, self._load = Bell(), _Load()
+        self._notifier, self._load = Notifier(), _Load()
         self._renderings: dict[Callable[[Result], bytes], _Rendering] = {}
 
     @property
@@ -74,7 +74,7 @@ class Camera:
         self._recent_drops.append(result.dropped)
         self.last = self.latest = result
         self.frames += 1
-        self._bell.ring()
+        self._notifier.ring()
 
     def hear(self, event: Event) -> None:
         if event.kind == "appeared":
@@ -102,7 +102,7 @@ class Camera:
 
     async def next_result(self, after: int | None, timeout: float) -> Result | None:
         """The newest result, once it is another than frame `after`."""
-        fresh = await self._bell.wait_for(lambda: (now := self.latest) is not None and now.frame != after, timeout)
+        fresh = await self._notifier.wait_for(lambda: (now := self.latest) is not None and now.frame != after, timeout)
         return self.latest if fresh else None
 
     async def view(self, render: Callable[[Result], bytes], after: int | None) -> tuple[int, bytes] | None:

@@ -16,8 +16,8 @@ import httpx2
 from edgefsl_runtime.enrollment.collecting import LIVE_SECONDS
 from edgefsl_runtime.enrollment.report import EnrollReport
 from edgefsl_runtime.errors import EdgeFSLError, InputError, SourceError
-from edgefsl_runtime.predictions import Box
-from edgefsl_runtime.server.access import MAX_UPLOAD, TOKEN
+from edgefsl_runtime.results.boxes import Box
+from edgefsl_runtime.server.http.auth import MAX_UPLOAD, TOKEN
 from edgefsl_runtime.server.jpegs import encode
 from edgefsl_runtime.sources.frames import Frame
 from edgefsl_runtime.sources.photos import list_photos

@@ -6,10 +6,11 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from edgefsl_runtime.backends.contract import Backend
-from edgefsl_runtime.enrollment.head import Head
-from edgefsl_runtime.enrollment.views import Shot, digest_of, embed_shots
-from edgefsl_runtime.live.regions import Regions
+from edgefsl_runtime.classifier.head import Head
+from edgefsl_runtime.classifier.view import digest_of
+from edgefsl_runtime.detection.regions import Regions
+from edgefsl_runtime.embedding.embedder import Embedder
+from edgefsl_runtime.embedding.views import Shot, embed_shots
 from edgefsl_runtime.server.lessons import Lesson
 from edgefsl_runtime.sources.source import Source
 
@@ -17,12 +18,12 @@ _FRAMES_PER_CANDIDATE = 3
 _JUDGED_SIDE = 192
 
 
-class HeadStart(Backend):
+class HeadStart(Embedder):
     """A backend for one lesson, which embeds no image twice. Enrolment itself goes as it always does."""
 
-    def __init__(self, backend: Backend) -> None:
-        super().__init__(backend.model, top=backend.top)
-        self._backend = backend
+    def __init__(self, embedder: Embedder) -> None:
+        super().__init__(embedder.model, top=embedder.top)
+        self._embedder = embedder
         self._known: dict[str, np.ndarray] = {}
 
     def close(self) -> None:
@@ -42,11 +43,11 @@ class HeadStart(Backend):
     def embed(self, images: Sequence[np.ndarray]) -> np.ndarray:
         keys = [digest_of(image.tobytes()) for image in images]
         if new := {key: image for key, image in zip(keys, images, strict=True) if key not in self._known}:
-            self._known.update(zip(new, self._backend.embed(list(new.values())), strict=True))
+            self._known.update(zip(new, self._embedder.embed(list(new.values())), strict=True))
         return np.stack([self._known[key] for key in keys])
 
     def _run(self, images: Sequence[np.ndarray], head: Head, outputs: Sequence[str]) -> list[np.ndarray]:
-        return self._backend._run(images, head, outputs)
+        return self._embedder._run(images, head, outputs)
 
 
 def _sharpest(lesson: Lesson, regions: Regions) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:

@@ -7,9 +7,9 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from edgefsl_runtime.live.overlay import annotate
-from edgefsl_runtime.model.preprocess import rescale
-from edgefsl_runtime.predictions import Result
+from edgefsl_runtime.display.overlay import annotate
+from edgefsl_runtime.imaging.preprocess import rescale
+from edgefsl_runtime.results.predictions import Result
 
 VIEW_SIDE = 960
 TILE_SIDE = 320

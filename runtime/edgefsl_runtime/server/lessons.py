@@ -11,10 +11,10 @@ from contextlib import suppress
 import numpy as np
 
 from edgefsl_runtime.errors import InputError, SourceError
-from edgefsl_runtime.predictions import Result
+from edgefsl_runtime.results.predictions import Result
 from edgefsl_runtime.server.camera import Camera
-from edgefsl_runtime.server.stand_ins import Busy
-from edgefsl_runtime.server.taught import Taught
+from edgefsl_runtime.server.taught import EnrollResponse
+from edgefsl_runtime.server.virtual_cameras import Busy
 from edgefsl_runtime.sources.source import Kind, Source
 
 LONGEST = 120.0
@@ -30,7 +30,7 @@ class Lesson:
         self.id = secrets.token_hex(8)
         self.camera = camera
         self.source = Source(Kind.MEMORY, "", camera.name, self)
-        self.report: Future[Taught] = Future()
+        self.report: Future[EnrollResponse] = Future()
         self._frames: queue.Queue[np.ndarray] = queue.Queue(_FRAME_RATE)
         self._ended = threading.Event()
         self._cancelled = False
@@ -79,7 +79,7 @@ class Lessons:
         self._workers.shutdown()
 
     def start(
-        self, camera: Camera, first: np.ndarray, learn: Callable[[Lesson], Taught], seconds: float | None
+        self, camera: Camera, first: np.ndarray, learn: Callable[[Lesson], EnrollResponse], seconds: float | None
     ) -> Lesson:
         """Give the camera's frames to `learn` from now on: for `seconds`, or until the lesson is ended."""
         with self._lock:

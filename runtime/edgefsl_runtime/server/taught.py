@@ -4,20 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgefsl_runtime.backends.contract import Backend
+from edgefsl_runtime.detection.plain import locate
+from edgefsl_runtime.detection.regions import BoxesLike, Regions
+from edgefsl_runtime.embedding.embedder import Embedder
 from edgefsl_runtime.enrollment.collecting import Material
 from edgefsl_runtime.enrollment.report import EnrollReport
-from edgefsl_runtime.finding.locating import locate
-from edgefsl_runtime.finding.subject import picture_of
+from edgefsl_runtime.enrollment.subject import picture_of
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Member
-from edgefsl_runtime.live.events import area, overlap
-from edgefsl_runtime.live.regions import BoxesLike, Regions
-from edgefsl_runtime.predictions import Box
 from edgefsl_runtime.recognizer import Recognizer
+from edgefsl_runtime.results.boxes import Box, area, overlap
 
 
 @dataclass(frozen=True)
-class Taught(EnrollReport):
+class EnrollResponse(EnrollReport):
     message: str = ""
     """The report in words."""
     kept: tuple[str, ...] = ()
@@ -40,15 +39,15 @@ def teach(
     negative: bool = False,
     roi: BoxesLike | None = None,
     find: bool = False,
-    backend: Backend | None = None,
-) -> Taught:
+    embedder: Embedder | None = None,
+) -> EnrollResponse:
     """Teach an object, what it is not, or with no name the empty scene. `backend` embeds an object's views."""
     member = Member(name or EMPTY_SCENE, negative or name is None)
     before = set(recognizer.gallery.digests(member))
     if member.negative:
         report = recognizer.enroll_negative(name, material, roi=roi, find=find)
     else:
-        teacher = replace(recognizer.teacher, backend=backend or recognizer.backend)
-        [report] = teacher.teach([(member, material)], Regions.of(roi, find=find), seconds=None, progress=iter)
+        enroller = replace(recognizer.enroller, embedder=embedder or recognizer.embedder)
+        [report] = enroller.teach([(member, material)], Regions.of(roi, find=find), seconds=None, progress=iter)
     kept = tuple(digest for digest in recognizer.gallery.digests(member) if digest not in before)
-    return Taught(**vars(report), message=str(report), kept=kept)
+    return EnrollResponse(**vars(report), message=str(report), kept=kept)

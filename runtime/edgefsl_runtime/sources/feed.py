@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 from weakref import WeakSet
 
+from edgefsl_runtime.common.parallel import CAPTURE_THREAD
 from edgefsl_runtime.errors import InputError
-from edgefsl_runtime.parallel import CAPTURE_THREAD
 from edgefsl_runtime.sources.frames import SILENCE, Frame, Notice
 from edgefsl_runtime.sources.reader import read, stay_connected
 from edgefsl_runtime.sources.source import Kind, Source

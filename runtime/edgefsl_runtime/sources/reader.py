@@ -7,8 +7,8 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from edgefsl_runtime.common.parallel import map_ahead
 from edgefsl_runtime.errors import SourceError
-from edgefsl_runtime.parallel import map_ahead
 from edgefsl_runtime.sources.camera import read_camera
 from edgefsl_runtime.sources.frames import Frame, Notice, Unreachable
 from edgefsl_runtime.sources.photos import list_photos, load_image, read_photo_and_size

@@ -14,8 +14,8 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
+from edgefsl_runtime.common.parallel import core_count
 from edgefsl_runtime.errors import SourceError
-from edgefsl_runtime.parallel import core_count
 from edgefsl_runtime.sources.frames import SILENCE, Frame, Notice, Unreachable
 from edgefsl_runtime.sources.pacing import Fate, pace
 from edgefsl_runtime.sources.photos import MAX_PIXELS

@@ -1,0 +1,1 @@
+"""The CPU and CUDA backends, on onnxruntime."""

@@ -1,0 +1,1 @@
+"""From embeddings to class weights and to a decision, in NumPy."""

@@ -1,0 +1,99 @@
+"""The head: everything that turns an embedding into a name. Every enrolment rule yields one."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from edgefsl_runtime.common.vectors import unit
+
+EVERY_OBJECT = -1
+"""The owner of a negative row that rules out all objects."""
+PADDING_SCORE = -1000.0  # far below any cosine
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Where cosines are taken. The papers' exact rules have no centre and the identity as projection."""
+
+    centre: np.ndarray
+    """float32 (D,)."""
+    projection: np.ndarray
+    """float32 (D, R)."""
+
+    @classmethod
+    def plain(cls, dimension: int) -> "Space":
+        return cls(np.zeros(dimension, np.float32), np.eye(dimension, dtype=np.float32))
+
+    def project(self, embeddings: np.ndarray) -> np.ndarray:
+        """(N, D) to (N, R), not yet at unit length."""
+        return (embeddings - self.centre) @ self.projection
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """Immutable, and swapped whole, so that no frame sees half a change."""
+
+    names: tuple[str, ...]
+    space: Space
+    rows: np.ndarray
+    """float32 (C, R): the class weights, at unit length."""
+    thresholds: np.ndarray
+    """float32 (C,): the least score at which each class is named."""
+    negatives: np.ndarray
+    """float32 (M, R), unit rows: a query that is nearer to one of these than to its best class is unknown."""
+    negative_owners: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    """int64 (M,): the class that each negative rules out, or `EVERY_OBJECT`."""
+
+    @classmethod
+    def empty(cls, dimension: int) -> "Head":
+        space = Space(np.zeros(dimension, np.float32), np.zeros((dimension, 1), np.float32))
+        no_rows = np.zeros((0, 1), np.float32)
+        return cls((), space, no_rows, np.zeros(0, np.float32), no_rows)
+
+    def score(self, embeddings: np.ndarray) -> np.ndarray:
+        """The cosine of each of (N, D) `embeddings` with each class, (N, C): what the scoring graph computes."""
+        return self._cosines(embeddings)[0]
+
+    def rank(self, embeddings: np.ndarray) -> "Ranking":
+        """What a backend's `rank` gives, for embeddings that are already at hand."""
+        scores, negative_scores = self._cosines(embeddings)
+        scores = np.pad(scores, ((0, 0), (0, 1)), constant_values=PADDING_SCORE)
+        classes, negatives = np.argsort(-scores, axis=1), np.argsort(-negative_scores, axis=1)
+        ranked = (np.take_along_axis(scores, classes, 1), np.take_along_axis(negative_scores, negatives, 1))
+        return Ranking(classes, ranked[0], negatives, ranked[1], np.logaddexp.reduce(scores, axis=1, keepdims=True))
+
+    def accepts(self, ranking: "Ranking") -> np.ndarray:
+        """bool (N,): whether each query is given the name of its best class."""
+        if not self.names:
+            return np.zeros(len(ranking.scores), bool)
+        accepted = []
+        # Plain lists: for the usual single frame, each NumPy call would cost more than this whole loop.
+        columns = (ranking.classes, ranking.scores, ranking.negatives, ranking.negative_scores)
+        for (best, *_), (score, *_), negatives, negative_scores in zip(
+            *(each.tolist() for each in columns), strict=True
+        ):
+            nearer = (row for row, other in zip(negatives, negative_scores, strict=True) if other > score)
+            real = (row for row in nearer if row < len(self.negatives))  # the others are padding
+            accepted.append(
+                score >= self.thresholds[best]
+                and all(self.negative_owners[row] not in (best, EVERY_OBJECT) for row in real)
+            )
+        return np.array(accepted, bool)
+
+    def _cosines(self, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        queries = unit(self.space.project(embeddings))
+        return queries @ self.rows.T, queries @ self.negatives.T
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The best few classes and negatives of N queries, best first. Entries past the head's own rows are padding."""
+
+    classes: np.ndarray
+    """int64 (N, K)."""
+    scores: np.ndarray
+    """float32 (N, K)."""
+    negatives: np.ndarray
+    negative_scores: np.ndarray
+    log_total: np.ndarray
+    """float32 (N, 1): the logarithm of the softmax's denominator over all classes."""

@@ -1,0 +1,28 @@
+"""A view: one picture of an object, with its embeddings."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+# A view is embedded as these rows, in this order. Galleries store them, so the layout is part of their format.
+PLAIN = 0
+WITH_COPIES = slice(0, 9)
+DECOYS = slice(WITH_COPIES.stop, WITH_COPIES.stop + 2)
+ROWS_PER_VIEW = DECOYS.stop
+
+
+@dataclass(frozen=True)
+class View:
+    jpeg: bytes
+    vectors: np.ndarray
+    """float32 (ROWS_PER_VIEW, D), as laid out above."""
+
+    @property
+    def digest(self) -> str:
+        """The view's identity, which is its picture's."""
+        return digest_of(self.jpeg)
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]

@@ -1,0 +1,1 @@
+"""Which parts of a frame are looked at: regions, finders and tracks."""

@@ -1,0 +1,135 @@
+"""Cutting what departs from the surface into objects."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from edgefsl_runtime.detection.surface import SQUARE, ForegroundMap, foreground_map
+from edgefsl_runtime.imaging.preprocess import resize_to
+from edgefsl_runtime.results.boxes import Box
+
+MOST_OBJECTS = 64
+_SEARCHED_PIXELS = 160 * 100
+_LEAST_SIDE = 8
+_CLEAR = 3.0  # times the smallest difference that counts
+_LEAST_AREA = 10  # searched pixels that differ so clearly
+_MOST_AT_EDGE = 0.36  # of an outline; with more along the picture's edge, it is the end of the table
+_PRINT = 0.33  # of a patch; when less is solid, that is the print on a pale object and the rest is no shadow
+_SPECK = 0.2  # of the mean piece in a patch; a lighter one is a mark in its shadow
+_MIDDLE = 0.3  # of the picture; this far from its centre, an object is a third as prominent
+
+_Piece = tuple[np.ndarray, float]
+"""An (N, 2) convex outline, and its weight: the area, with faint parts counting less."""
+
+
+@dataclass(frozen=True, eq=False)
+class Detection:
+    box: Box
+    outline: np.ndarray
+    """float32 (N, 2): x, y of the convex outline, in the frame's pixels."""
+    precision: float
+    """The side of a searched pixel, in the frame's pixels."""
+    prominence: float
+    """How much it looks like the picture's subject: large, distinct and central."""
+
+    def coincides(self, other: "Detection") -> bool:
+        """Whether most of the smaller of two outlines lies inside the other."""
+        shared = cv2.intersectConvexConvex(self.outline, other.outline)[0]
+        return 2 * shared > min(cv2.contourArea(self.outline), cv2.contourArea(other.outline))
+
+
+def locate(image: np.ndarray, origin: tuple[int, int] = (0, 0)) -> list[Detection]:
+    """The objects, from left to right, in a uint8 BGR picture whose top left corner is at `origin` of the frame."""
+    height, width = image.shape[:2]
+    scale = min(1.0, (_SEARCHED_PIXELS / (height * width)) ** 0.5)
+    columns, rows = round(width * scale), round(height * scale)
+    if min(columns, rows) < _LEAST_SIDE or (foreground := foreground_map(resize_to(image, columns, rows))) is None:
+        return []
+    pixel = np.array([width / columns, height / rows])
+    found = []
+    for hull, weight in _objects(foreground):
+        corners = np.array([hull.min(axis=0), hull.max(axis=0) + 1])
+        x1, y1, x2, y2 = np.rint(corners * pixel + origin).astype(int).ravel().tolist()
+        aside = np.square((corners.mean(axis=0) / (columns, rows) - 0.5) / _MIDDLE).sum()
+        outline = ((hull + 0.5) * pixel + origin).astype(np.float32)
+        found.append(Detection((x1, y1, x2, y2), outline, 1 / scale, weight / scale**2 / (1 + 2 * aside)))
+    return sorted(found, key=lambda each: each.box)
+
+
+def _objects(foreground: ForegroundMap) -> list[_Piece]:
+    patches, solid = _without_seams(foreground)
+    pieces = [piece for patch in _outlines(patches) for piece in _pieces_of(patch, solid, foreground.strength)]
+    # A piece inside another's outline is a part of it, unless that other reaches in from outside, as an arm does.
+    taken = np.zeros_like(solid)
+    objects = []
+    for hull, weight in sorted(pieces, key=lambda piece: -piece[1])[:MOST_OBJECTS]:
+        if not taken[hull[:, 1], hull[:, 0]].all():
+            objects.append((hull, weight))
+            if not _at_edge(hull, taken.shape).any():
+                cv2.fillConvexPoly(taken, hull, 1)
+    return objects
+
+
+def _pieces_of(patch: np.ndarray, solid: np.ndarray, strength: np.ndarray) -> list[_Piece]:
+    """The objects in a patch that differs from the surface, which holds their shadows too."""
+    window, inside = _fill(patch)
+    outlines = _outlines(solid[window] & inside, offset=(window[1].start, window[0].start))
+    blobs = [(each, _within(each, strength)) for each in outlines if not _is_scenery(each, solid.shape)]
+    blobs = [(each, values) for each, values in blobs if np.count_nonzero(values > _CLEAR) >= _LEAST_AREA]
+    area = sum(len(values) for _, values in blobs)
+    if 0 < area < _PRINT * np.count_nonzero(inside) and not _at_edge(patch, solid.shape).any():
+        blobs = [(patch, _within(patch, strength))]
+    pieces = [(cv2.convexHull(each)[:, 0], float(np.minimum(values, 4 * _CLEAR).sum())) for each, values in blobs]
+    least = _SPECK * sum(weight for _, weight in pieces) / max(len(pieces), 1)
+    return [(hull, weight) for hull, weight in pieces if weight > least]
+
+
+def _without_seams(foreground: ForegroundMap) -> tuple[np.ndarray, np.ndarray]:
+    """uint8 masks of what differs and what is solid, less the thin lines that run out of the picture."""
+    differs, solid = (foreground.strength > 1).astype(np.uint8), foreground.solid.astype(np.uint8)
+    inland: np.ndarray = cv2.copyMakeBorder(differs, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=1)
+    cv2.floodFill(inland, None, (0, 0), 0, flags=8)
+
+    def thick(mask: np.ndarray) -> np.ndarray:
+        return inland[1:-1, 1:-1] | cv2.dilate(cv2.erode(mask, SQUARE, iterations=2), SQUARE, iterations=3)
+
+    # Of an object with the surface's hue only the rim is solid, so rims are filled before thickness is judged.
+    # Where the picture's edge cuts such an object, the edge closes its rim.
+    solid[[0, -1]], solid[:, [0, -1]] = differs[[0, -1]], differs[:, [0, -1]]
+    filled: np.ndarray = cv2.fillPoly(solid.copy(), _outlines(solid), 1)
+    return differs & thick(differs), solid & thick(filled & differs)
+
+
+def _outlines(mask: np.ndarray, offset: tuple[int, int] = (0, 0)) -> list[np.ndarray]:
+    """Every x, y on the outside of each blob, as (N, 2)."""
+    contours = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE, offset=offset)[0]
+    return [contour[:, 0] for contour in contours if len(contour) >= _LEAST_SIDE]
+
+
+def _fill(outline: np.ndarray) -> tuple[tuple[slice, slice], np.ndarray]:
+    """The rows and columns that an outline spans, and there a uint8 mask of its inside."""
+    x, y, across, down = cv2.boundingRect(outline)
+    inside = cv2.fillPoly(np.zeros((down, across), np.uint8), [outline], 1, offset=(-x, -y))
+    return (slice(y, y + down), slice(x, x + across)), inside
+
+
+def _within(outline: np.ndarray, strength: np.ndarray) -> np.ndarray:
+    window, inside = _fill(outline)
+    return strength[window][inside > 0]
+
+
+def _at_edge(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """bool (N, 2): whether each x and y is the picture's first or last."""
+    return (points == 0) | (points + 1 == shape[::-1])
+
+
+def _is_scenery(points: np.ndarray, shape: tuple[int, ...]) -> bool:
+    """Whether an outline lies along the picture's edge or crosses it like a rail. An arm reaching in does neither."""
+    at_edge = _at_edge(points, shape)
+    if not at_edge.any():
+        return False
+    extent = np.ptp(points, axis=0)
+    slim = 3 * extent < extent[::-1]
+    along_or_across = at_edge.any(axis=0) | (extent + 1 == shape[::-1])[::-1]
+    return bool(at_edge.any(axis=1).mean() > _MOST_AT_EDGE or (slim & along_or_across).any())

@@ -1,0 +1,73 @@
+"""Drawing the answers on a frame."""
+
+import colorsys
+import time
+import zlib
+from collections import deque
+
+import cv2
+import numpy as np
+
+from edgefsl_runtime.imaging.lettering import render_text
+from edgefsl_runtime.results.predictions import Result
+
+Colour = tuple[int, ...]
+
+_GREY: Colour = (105, 105, 105)
+_DARK: Colour = (35, 35, 35)
+
+
+class RateMeter:
+    """Frames per second, over the last few."""
+
+    def __init__(self) -> None:
+        self._times: deque[float] = deque(maxlen=30)
+
+    def tick(self) -> None:
+        self._times.append(time.monotonic())
+
+    @property
+    def rate(self) -> float:
+        span = self._times[-1] - self._times[0] if self._times else 0
+        return (len(self._times) - 1) / span if span else 0.0
+
+
+def annotate(result: Result, status: str = "") -> np.ndarray:
+    """A copy of the result's frame with each box, label and score, and a line of `status` along the bottom."""
+    image = result.image.copy()
+    height = _line_height(image)
+    for prediction in result.predictions:
+        x1, y1, x2, y2 = prediction.box
+        colour = _GREY if prediction.label is None else _colour_of(prediction.label)
+        inset = max(1, height // 16)
+        cv2.rectangle(image, (x1 + inset // 2, y1 + inset // 2), (x2 - inset, y2 - inset), colour, inset + 1)
+        top = y1 - height if y1 >= height else y1
+        tag = _tag(prediction.label or "unknown", colour, height)
+        if prediction.candidates:
+            tag = np.hstack([tag, _tag(f"{prediction.score:.2f}", _DARK, height)])
+        _paste(image, tag, x1, top)
+    if status:
+        _paste(image, _tag(status, _DARK, height * 3 // 4), 0, len(image))
+    return image
+
+
+def _line_height(image: np.ndarray) -> int:
+    return max(18, min(image.shape[:2]) // 13)
+
+
+def _colour_of(label: str) -> Colour:
+    hue = zlib.crc32(label.encode()) / 2**32
+    return tuple(round(255 * channel) for channel in colorsys.hsv_to_rgb(hue, 0.85, 0.62))
+
+
+def _tag(text: str, colour: Colour, height: int) -> np.ndarray:
+    """White text on a strip of colour."""
+    letters = np.pad(render_text(text, height), ((0, 0), (height // 4, height // 4)))
+    return np.linspace(colour, (255, 255, 255), 256).astype(np.uint8)[letters]
+
+
+def _paste(image: np.ndarray, tag: np.ndarray, left: int, top: int) -> None:
+    """A tag that would cross the frame's edge is moved in, and cut only if it is larger than the frame."""
+    tag = tag[: image.shape[0], : image.shape[1]]
+    left, top = min(left, image.shape[1] - tag.shape[1]), min(top, len(image) - len(tag))
+    image[top : top + len(tag), left : left + tag.shape[1]] = tag

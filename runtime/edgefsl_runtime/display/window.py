@@ -1,0 +1,181 @@
+"""The window of `run --show`, in which a key teaches what is in view."""
+
+import logging
+import subprocess
+import sys
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from edgefsl_runtime.detection.regions import Regions
+from edgefsl_runtime.display.overlay import annotate
+from edgefsl_runtime.errors import EdgeFSLError, SourceError
+from edgefsl_runtime.gallery.history import describe_undo
+from edgefsl_runtime.recognizer import Recognizer
+from edgefsl_runtime.results.predictions import Result
+from edgefsl_runtime.sources.frames import Notice
+
+log = logging.getLogger(__name__)
+
+TEACHING_SECONDS = 2.0
+_MESSAGE_SECONDS = 4.0
+_ENTER, _ESCAPE, _BACKSPACE = (10, 13), 27, (8, 127)
+_HELP = "T teach   U undo   Q quit"
+
+
+def window_problem() -> str | None:
+    """Why no window can be opened, if none can. Another process tries, because Qt aborts the one that fails."""
+    trial = subprocess.run(
+        [sys.executable, "-c", "import cv2; cv2.namedWindow('trial')"], capture_output=True, check=False
+    )
+    if trial.returncode == 0:
+        return None
+    if b"not implemented" in trial.stderr:
+        return "This OpenCV has no windows. Run `pip uninstall opencv-python-headless && pip install opencv-python`."
+    return "There is no display to open a window on. Set DISPLAY, or use --save OUT.mp4 in place of --show."
+
+
+def _is_closed(title: str) -> bool:
+    try:
+        return cv2.getWindowProperty(title, cv2.WND_PROP_VISIBLE) == 0
+    except cv2.error:  # Qt has shut down with its last window
+        return True
+
+
+class _Lesson:
+    """Frames from the key press on, gathered while the name is typed."""
+
+    def __init__(self) -> None:
+        self.name = ""
+        self.named = False
+        self.frames: list[np.ndarray] = []
+        self._start = self._next = time.monotonic()
+
+    @property
+    def watching(self) -> bool:
+        return time.monotonic() - self._start < TEACHING_SECONDS
+
+    def see(self, image: np.ndarray) -> None:
+        now = time.monotonic()
+        if self.watching and now >= self._next:
+            self.frames.append(image)
+            self._next = now + TEACHING_SECONDS / 20
+
+
+class Window:
+    """One window for each source. Teaching takes the first region of the first source."""
+
+    def __init__(self, recognizer: Recognizer, regions: Regions) -> None:
+        if problem := window_problem():
+            raise SourceError(problem)
+        self._recognizer, self._regions = recognizer, regions
+        self._worker = ThreadPoolExecutor(1, thread_name_prefix="edgefsl-teach")
+        self._task: Future[str] | None = None
+        self._lesson: _Lesson | None = None
+        self._message = ("", 0.0)
+        self._latest: dict[str, tuple[Result, str]] = {}
+        self._titles: dict[str, str] = {}
+
+    def __enter__(self) -> "Window":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._lesson is not None and self._lesson.named:
+            self._learn(self._lesson)
+        self._worker.shutdown()
+        self._collect()
+        cv2.destroyAllWindows()
+
+    def show(self, result: Result, status: str) -> None:
+        self._latest[result.source] = (result, status)
+        if self._lesson is not None and result.source == next(iter(self._latest)):
+            self._lesson.see(result.image)
+        self._draw(result.source)
+
+    def notify(self, notice: Notice) -> None:
+        """Take the label off a source that has gone offline."""
+        if notice.kind == "offline" and notice.source in self._latest:
+            last = self._latest[notice.source][0]
+            self._latest[notice.source] = (replace(last, predictions=[], image=last.image // 3), "offline")
+            self._draw(notice.source)
+
+    def poll(self, seconds: float = 0.0) -> bool:
+        """Handle keys for `seconds`. False once the user has quit."""
+        deadline = time.monotonic() + seconds
+        while self._latest:
+            key = cv2.waitKey(max(1, min(50, round(1000 * (deadline - time.monotonic())))))
+            if any(map(_is_closed, self._titles.values())) or (key >= 0 and not self._press(key)):
+                return False
+            if self._lesson is not None and self._lesson.named and not self._lesson.watching:
+                self._learn(self._lesson)
+            if self._collect() or key >= 0 or seconds > 0.2:
+                self._draw(next(iter(self._latest)))
+            if time.monotonic() >= deadline - 0.001:
+                break
+        return True
+
+    def _press(self, key: int) -> bool:
+        lesson = self._lesson
+        if lesson is not None and not lesson.named:
+            if key == _ESCAPE:
+                self._lesson = None
+            elif key in _ENTER:
+                lesson.named = True
+            elif key in _BACKSPACE:
+                lesson.name = lesson.name[:-1]
+            elif 32 <= key < 127:  # OpenCV gives one byte a key, and Shift and the arrows land above this range
+                lesson.name += chr(key)
+        elif key in (ord("q"), ord("Q"), _ESCAPE):
+            return False
+        elif key in (ord("t"), ord("T"), ord(" ")) and lesson is None and self._task is None:
+            result, _ = next(iter(self._latest.values()))
+            if result.predictions:
+                self._lesson = _Lesson()
+                self._lesson.see(result.image)
+        elif key in (ord("u"), ord("U")) and lesson is None and self._task is None:
+            self._task = self._worker.submit(lambda: describe_undo(self._recognizer.undo()))
+        return True
+
+    def _learn(self, lesson: _Lesson) -> None:
+        def enroll() -> str:
+            first_box = self._regions.boxes and self._regions.boxes[0]
+            taken = set(self._recognizer.labels)
+            numbered = (f"object {number}" for number in range(1, len(taken) + 2))
+            name = lesson.name.strip() or next(name for name in numbered if name not in taken)
+            return str(self._recognizer.enroll(name, [lesson.frames], roi=first_box, find=self._regions.find))
+
+        self._lesson = None
+        self._task = self._worker.submit(enroll)
+
+    def _collect(self) -> bool:
+        if self._task is None or not self._task.done():
+            return False
+        task, self._task = self._task, None
+        try:
+            message = task.result()
+        except EdgeFSLError as error:
+            message = str(error)
+        log.info("%s", message)
+        self._message = (message.replace("\n", " "), time.monotonic() + _MESSAGE_SECONDS)
+        return True
+
+    def _draw(self, source: str) -> None:
+        result, status = self._latest[source]
+        if self._lesson is not None:
+            prompt = f"Name: {self._lesson.name}" + ("" if self._lesson.named else "_   Enter keeps, Esc cancels")
+            status = f"{'Turn the object.  ' if self._lesson.watching else ''}{prompt}"
+        elif self._task is not None:
+            status = "Learning"
+        else:
+            status = self._message[0] if time.monotonic() < self._message[1] else f"{status}   {_HELP}"
+        if source not in self._titles:
+            self._titles[source] = f"edgefsl {len(self._titles) + 1}" if self._titles else "edgefsl"
+            cv2.namedWindow(self._titles[source], cv2.WINDOW_NORMAL | cv2.WINDOW_GUI_NORMAL)
+            scale = min(1.0, 1280 / result.image.shape[1], 800 / result.image.shape[0])
+            cv2.resizeWindow(
+                self._titles[source], round(result.image.shape[1] * scale), round(result.image.shape[0] * scale)
+            )
+        cv2.imshow(self._titles[source], annotate(result, status))

@@ -1,0 +1,1 @@
+"""From pictures to embeddings and scores, on a backend."""

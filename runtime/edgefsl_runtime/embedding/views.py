@@ -1,0 +1,65 @@
+"""From pictures to views."""
+
+import io
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from edgefsl_runtime.classifier.view import ROWS_PER_VIEW, View, digest_of
+from edgefsl_runtime.embedding.augment import expand
+from edgefsl_runtime.embedding.embedder import Embedder
+from edgefsl_runtime.imaging.preprocess import rescale, resize
+from edgefsl_runtime.sources.photos import read_photo
+
+PICTURE_SIDE = 512
+"""The longest side of a stored picture: enough to zoom into, and to embed again with a larger model."""
+_VIEWS_PER_BATCH = 5
+_FULL_COLOUR = (7, 0x111111)  # JPEG sampling of 4:4:4, by number: Debian 12's OpenCV has no name for it, and ignores it
+
+
+@dataclass(frozen=True)
+class Shot:
+    """A picture on its way to becoming a view."""
+
+    picture: np.ndarray
+    """uint8 BGR, at most `PICTURE_SIDE` on its longer side."""
+    plain: np.ndarray
+    """uint8 (size, size, 3): exactly what the network would be given for the original."""
+    stored: bytes | None = None
+    """The picture's JPEG, if it has been stored before."""
+
+    @classmethod
+    def of(cls, image: np.ndarray, size: int) -> "Shot":
+        return cls(rescale(image, min(1.0, PICTURE_SIDE / max(image.shape[:2]))), resize(image, size))
+
+    @classmethod
+    def from_jpeg(cls, jpeg: bytes, size: int) -> "Shot":
+        picture = read_photo(io.BytesIO(jpeg))
+        return cls(picture, resize(picture, size), jpeg)
+
+    def jpeg(self) -> bytes:
+        return (
+            self.stored
+            or cv2.imencode(".jpg", self.picture, (cv2.IMWRITE_JPEG_QUALITY, 92, *_FULL_COLOUR))[1].tobytes()
+        )
+
+
+def embed_shots(shots: Iterable[Shot], embedder: Embedder) -> Iterator[View]:
+    """A view for each shot. The copies are seeded by the picture, so a picture always gives the same view."""
+    shots = iter(shots)
+    while batch := list(itertools.islice(shots, _VIEWS_PER_BATCH)):
+        jpegs = [shot.jpeg() for shot in batch]
+        images = [
+            image
+            for shot, jpeg in zip(batch, jpegs, strict=True)
+            for image in expand(shot.picture, shot.plain, int(digest_of(jpeg), 16))
+        ]
+        yield from map(View, jpegs, embedder.embed(images).reshape(len(batch), ROWS_PER_VIEW, -1))
+
+
+def embed_stored(jpegs: Iterable[bytes], embedder: Embedder) -> Iterator[View]:
+    """A view for each picture that a gallery has stored."""
+    return embed_shots((Shot.from_jpeg(jpeg, embedder.model.manifest.size) for jpeg in jpegs), embedder)

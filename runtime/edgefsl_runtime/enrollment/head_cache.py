@@ -1,0 +1,111 @@
+"""Keeping a head in step with a gallery that other threads and processes change."""
+
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+
+from edgefsl_runtime.classifier.fitting import Fit, attend, fit_head
+from edgefsl_runtime.classifier.rule import Rule
+from edgefsl_runtime.classifier.support_set import SUMMARY_ROWS, ClassSummary, SupportSet, plan_sample
+from edgefsl_runtime.classifier.view import PLAIN
+from edgefsl_runtime.common.memory import release_freed_memory
+from edgefsl_runtime.gallery.database import Damage, read_revision, unpack
+from edgefsl_runtime.gallery.history import list_summaries
+from edgefsl_runtime.gallery.identity import ModelIdentity
+from edgefsl_runtime.gallery.store import Gallery, Member
+from edgefsl_runtime.model.folder import Model
+
+
+class HeadCache:
+    """Fits a head again when the gallery has changed. What it has read is kept by content, and never read twice."""
+
+    def __init__(self, gallery: Gallery, model: Model, identity: ModelIdentity, rule: Rule) -> None:
+        self._gallery, self._model, self._identity, self.rule = gallery, model, identity, rule
+        self._lock = threading.Lock()
+        self._background = ThreadPoolExecutor(1, thread_name_prefix="edgefsl-refit")
+        self._pending: Future[Fit] | None = None
+        self._state: tuple[str, Fit] | None = None
+        self._summaries: dict[tuple[str, str], ClassSummary] = {}
+        self._views: dict[tuple[str, int], np.ndarray] = {}
+        self._generated: dict[str, np.ndarray] = {}
+
+    def close(self) -> None:
+        self._background.shutdown()
+
+    def expire(self) -> None:
+        """After a write of this process's own: the next answer shows it, even if the gallery is busy just then."""
+        with self._lock:
+            self._state = None
+
+    def current(self, *, wait: bool = True) -> Fit:
+        """The fit for the gallery as it is. Without `wait`, the old one serves while the new one is made."""
+        state, pending = self._state, self._pending
+        if pending is not None and pending.done():
+            self._pending = None
+            pending.result()  # raises what went wrong in the background
+            return self.current(wait=wait)
+        if state is not None and self._gallery.database.revision() in (None, state[0]):
+            return state[1]
+        if wait or state is None:
+            return self.refresh()
+        self._pending = pending or self._background.submit(self.refresh)
+        return state[1]
+
+    def refresh(self) -> Fit:
+        """The fit for the gallery as it is, after any write that is under way."""
+        with self._lock:
+            with self._gallery.database.reading() as connection:
+                revision = read_revision(connection)
+                if self._state is not None and self._state[0] == revision:
+                    return self._state[1]
+                self._gallery.require_model(self._identity)
+                taught = self._read()
+            fit = fit_head(taught, self._model, self.rule, lambda summary: self._generated[summary.key])
+            self._state = (revision, fit)
+            release_freed_memory()
+            return fit
+
+    def _read(self) -> SupportSet:
+        dimension = self._identity.dimension
+        summaries, negatives = {}, []
+        with self._gallery.database.reading() as connection:
+            for key, name, negative, shots in list_summaries(connection):
+                if negative:
+                    negatives.append((name, key, shots))
+                elif (key, name) in self._summaries:
+                    summaries[key, name] = self._summaries[key, name]
+                else:
+                    query = "SELECT vectors FROM summaries WHERE name = ? AND negative = 0"
+                    row = connection.execute(query, [name]).fetchone()
+                    summaries[key, name] = ClassSummary(
+                        name, key, shots, unpack(row and row[0], SUMMARY_ROWS, dimension)
+                    )
+        objects = list(summaries.values())
+        views: dict[tuple[str, int], np.ndarray] = {}
+
+        def read_views(member: Member, key: str, count: int) -> np.ndarray:
+            known = self._views.get((key, count))
+            views[key, count] = self._read_views(member, count) if known is None else known
+            return views[key, count]
+
+        taught = SupportSet(
+            objects,
+            [read_views(Member(each.name), each.key, count) for each, count in plan_sample(objects)],
+            {name or None: read_views(Member(name, negative=True), key, shots) for name, key, shots in negatives},
+        )
+        # Most recognisers never see a change, so the views are kept only from the second fit on.
+        self._summaries, self._views = summaries, views if self._summaries else {}
+        if self.rule.attention:
+            self._generated = {each.key: self._generate(each) for each in objects}
+        return taught
+
+    def _read_views(self, member: Member, count: int) -> np.ndarray:
+        if len(digests := self._gallery.digests(member)) < count:
+            raise Damage("an object has lost views")
+        return self._gallery.vectors(digests[:count], self._identity.dimension)
+
+    def _generate(self, summary: ClassSummary) -> np.ndarray:
+        if summary.key in self._generated:
+            return self._generated[summary.key]
+        return attend(self._model, self._read_views(Member(summary.name), summary.shots)[:, PLAIN])

@@ -1,1 +1,0 @@
-"""Locating objects on a plain surface without a trained detector, and following them from frame to frame."""

@@ -1,0 +1,1 @@
+"""Resizing, lettering and rendered pictures."""

@@ -1,1 +1,0 @@
-"""The frame loop and its outputs."""

@@ -1,0 +1,1 @@
+"""From frames to predictions and events."""

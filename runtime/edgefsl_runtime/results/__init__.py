@@ -1,0 +1,1 @@
+"""What recognition answers with: predictions, boxes and names."""

@@ -1,0 +1,64 @@
+"""What recognition answers."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from edgefsl_runtime.results.boxes import Box
+
+
+@dataclass(frozen=True)
+class Candidate:
+    label: str
+    score: float
+    """A cosine."""
+    probability: float | None = None
+    """The softmax of τ·cosine over all classes, for a model with a learnt τ."""
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = {"label": self.label, "score": round(self.score, 6)}
+        return fields if self.probability is None else {**fields, "probability": round(self.probability, 6)}
+
+
+@dataclass(frozen=True)
+class Prediction:
+    label: str | None
+    """None for an unknown object."""
+    score: float
+    """The best candidate's cosine; 0 when nothing is enrolled."""
+    box: Box
+    candidates: tuple[Candidate, ...]
+    """The best classes, best first, even when the object is unknown."""
+    track: int | None = None
+    """For an object that was found in a stream, a number that it keeps while it stays in view."""
+
+    def to_dict(self) -> dict[str, Any]:
+        candidates = [candidate.to_dict() for candidate in self.candidates]
+        fields = {"label": self.label, "score": round(self.score, 6), "box": list(self.box), "candidates": candidates}
+        return fields if self.track is None else {**fields, "track": self.track}
+
+
+@dataclass(frozen=True)
+class Result:
+    """The answers for one frame of a stream."""
+
+    source: str
+    frame: int
+    """Counted from 0. Dropped frames leave gaps."""
+    time: float
+    """Seconds since the source's first frame."""
+    predictions: list[Prediction]
+    image: np.ndarray = field(repr=False, compare=False)
+    """uint8 (H, W, 3) BGR."""
+    lane: int = 0
+    """The position of its source among those given."""
+    dropped: int = 0
+    """How many frames of a live source were passed over so far, because newer ones had arrived."""
+    age: float = field(default=0.0, compare=False)
+    """Seconds from reading the frame to this answer."""
+
+    def to_dict(self) -> dict[str, Any]:
+        predictions = [prediction.to_dict() for prediction in self.predictions]
+        timing = {"frame": self.frame, "time": round(self.time, 6), "dropped": self.dropped}
+        return {"source": self.source, **timing, "predictions": predictions}

@@ -1,0 +1,93 @@
+"""The web application: the page, the API under it, and what monitors ask for."""
+
+import importlib.metadata
+import mimetypes
+from pathlib import Path
+from typing import Any
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp
+
+from edgefsl_runtime.errors import EdgeFSLError, InputError, SourceError
+from edgefsl_runtime.server.http.auth import Access, Guard
+from edgefsl_runtime.server.http.metrics import registry_of
+from edgefsl_runtime.server.http.routes import gallery as gallery_api
+from edgefsl_runtime.server.http.routes import live as live_api
+from edgefsl_runtime.server.http.routes import photos as photo_api
+from edgefsl_runtime.server.http.routes import teaching as teaching_api
+from edgefsl_runtime.server.http.schemas import Failure
+from edgefsl_runtime.server.http.uploads import Turns
+from edgefsl_runtime.server.service import Service
+from edgefsl_runtime.server.virtual_cameras import Busy
+
+_PAGE = Path(__file__).with_name("static")
+_SESSION_SECONDS = 365 * 24 * 3600
+
+
+def create_app(service: Service, access: Access) -> ASGIApp:
+    app = FastAPI(
+        title="edgefsl",
+        summary="Teach a running camera new objects, and hear what it sees.",
+        version=importlib.metadata.version("edgefsl"),
+        docs_url=None,  # FastAPI's own pages load scripts from elsewhere
+        redoc_url=None,
+        responses={"4XX": {"model": Failure, "description": "What is wrong, and the remedy"}},
+    )
+    app.state.service, app.state.turns, app.state.checks = service, Turns(), gallery_api.Checks(service.recognizer)
+    described = [Depends(HTTPBearer(auto_error=False))] if access.token else []  # for OpenAPI; `Guard` enforces it
+    for router in (photo_api.asking, photo_api.teaching, teaching_api.router, gallery_api.router, live_api.router):
+        app.include_router(router, dependencies=described)
+    for kind in (EdgeFSLError, HTTPException, RequestValidationError, ClientDisconnect, OSError):
+        app.add_exception_handler(kind, _explain)
+    mimetypes.add_type("text/javascript", ".js")  # Windows may have another type on record, and modules insist
+    app.mount("/static", StaticFiles(directory=_PAGE))
+    registry = registry_of(service)
+
+    @app.get("/", include_in_schema=False)
+    def page(request: Request) -> Response:
+        return HTMLResponse((_PAGE / "index.html").read_bytes(), 200 if access.admits(request) else 401)
+
+    @app.get("/docs", include_in_schema=False)
+    def docs() -> Response:
+        return HTMLResponse((_PAGE / "docs.html").read_bytes())
+
+    @app.post("/api/session", tags=["server"], status_code=204, dependencies=described)
+    async def sign_in(request: Request, response: Response) -> None:
+        """Exchange the token for a cookie, which a browser also sends for pictures."""
+        secure = request.url.scheme == "https"
+        response.set_cookie(*access.cookie(request), _SESSION_SECONDS, httponly=True, samesite="strict", secure=secure)
+
+    @app.get("/healthz", tags=["server"], responses={503: {"description": "The frame loop is stuck"}})
+    async def health(response: Response) -> dict[str, Any]:
+        """Whether the frame loop runs. A camera that is offline is counted, but restarting would not cure it."""
+        response.status_code = 200 if service.is_healthy else 503
+        online = sum(camera.latest is not None for camera in service.cameras)
+        return {"status": "ok" if service.is_healthy else "stuck", "cameras": len(service.cameras), "online": online}
+
+    @app.get("/metrics", tags=["server"], response_class=Response, dependencies=described)
+    def metrics() -> Response:
+        """Figures for Prometheus."""
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    return Guard(app, access)
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+    if isinstance(error, RequestValidationError):  # its own answer would repeat the whole input
+        first = error.errors()[0]
+        status, message = 422, f"{'.'.join(map(str, first['loc']))[:100]}: {first['msg']}."
+    elif isinstance(error, OSError):
+        status, message = 500, f"The server cannot use its disk: {error.strerror}. Nothing changed."
+    else:
+        is_senders = isinstance(error, InputError | SourceError | ClientDisconnect)
+        status, message = 409 if isinstance(error, Busy) else 400 if is_senders else 500, str(error)
+    return JSONResponse({"error": message.encode(errors="backslashreplace").decode()}, status)

@@ -1,0 +1,103 @@
+"""Routes that show and edit the gallery. Names travel in bodies, never in paths."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from edgefsl_runtime.enrollment.checkup import GalleryCheck
+from edgefsl_runtime.errors import InputError
+from edgefsl_runtime.gallery.database import read_revision
+from edgefsl_runtime.gallery.history import describe_undo, live_members
+from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery
+from edgefsl_runtime.recognizer import Recognizer
+from edgefsl_runtime.server.http.schemas import Forgetting, Renaming, TheService, Undoing
+
+router = APIRouter(prefix="/api/gallery", tags=["gallery"])
+
+
+class Checks:
+    """Every open page asks for a check after every change. One serves them all, and those that wait hold no thread."""
+
+    def __init__(self, recognizer: Recognizer) -> None:
+        self._recognizer, self._lock = recognizer, asyncio.Lock()
+        self._last: tuple[str, GalleryCheck] | None = None
+
+    async def current(self) -> GalleryCheck:
+        async with self._lock:
+            return await run_in_threadpool(self._check)
+
+    def _check(self) -> GalleryCheck:
+        with self._recognizer.gallery.database.reading() as connection:
+            revision = read_revision(connection)
+        if self._last is None or self._last[0] != revision:
+            self._last = revision, self._recognizer.check()
+        return self._last[1]
+
+
+@router.get("")
+def list_objects(service: TheService) -> dict[str, Any]:
+    """Every object with the digests of its views, the views of the empty scene, and what undo would take back."""
+    gallery = service.recognizer.gallery
+    with gallery.database.reading() as connection:
+        members, undo, revision = live_members(connection), gallery.last_change(), read_revision(connection)
+    digests: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    for name, negative, digest in members:
+        digests[name][negative].append(digest)
+    _, empty = digests.pop(EMPTY_SCENE, ([], []))
+    objects = [
+        {"name": name, "shots": len(views), "views": views, "negatives": negatives}
+        for name, (views, negatives) in digests.items()
+    ]
+    return {"objects": objects, "empty": empty, "undo": undo, "revision": revision}
+
+
+@router.get("/check")
+async def check(request: Request) -> GalleryCheck:
+    """What `edgefsl gallery check` says."""
+    return await request.app.state.checks.current()
+
+
+@router.get("/views/{digest}.jpg", response_class=Response)
+def view_picture(service: TheService, digest: str) -> Response:
+    """A view's picture."""
+    try:
+        return Response(service.recognizer.gallery.picture(digest), media_type="image/jpeg")
+    except InputError:
+        raise HTTPException(404, "There is no such view.") from None
+
+
+@router.post("/rename")
+def rename(service: TheService, renaming: Renaming) -> dict[str, str]:
+    """Give an object another name."""
+    with _editing(service.recognizer) as gallery:
+        gallery.rename(renaming.old, renaming.new, merge=renaming.merge)
+    return {"renamed": renaming.old, "to": renaming.new}
+
+
+@router.post("/forget")
+def forget(service: TheService, forgetting: Forgetting) -> dict[str, Any]:
+    """Remove an object, one of its views, or the empty scene."""
+    name = forgetting.checked_name()
+    with _editing(service.recognizer) as gallery:
+        gallery.forget(name or EMPTY_SCENE, view=forgetting.view, purge=forgetting.purge)
+    return {"forgot": name, "view": forgetting.view, "purged": forgetting.purge}
+
+
+@router.post("/undo")
+def undo(service: TheService, undoing: Undoing | None = None) -> dict[str, str | None]:
+    """Take the last change back."""
+    with _editing(service.recognizer) as gallery:
+        undone = gallery.undo(revision=undoing.revision if undoing else None)
+    return {"undid": undone, "message": describe_undo(undone)}
+
+
+@contextmanager
+def _editing(recognizer: Recognizer) -> Iterator[Gallery]:
+    """An edit is answered once every later request will show it. The cameras go on meanwhile, with the old head."""
+    yield recognizer.gallery
+    recognizer.enroller.head_cache.refresh()

@@ -1,0 +1,1 @@
+"""Events, states and gallery sync over MQTT."""

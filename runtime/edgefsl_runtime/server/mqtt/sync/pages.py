@@ -1,0 +1,52 @@
+"""Cutting a ledger into pages, each of them a ledger itself.
+
+Brokers limit a message to a megabyte or two, and hang up on a larger one. An edit also sends only the pages it touches.
+"""
+
+import itertools
+from collections.abc import Mapping
+
+from edgefsl_runtime.gallery.ledger import Entry, Ledger, newer
+
+PAGE_BYTES = 256 * 2**10
+
+
+def revise(pages: Mapping[int, Ledger], ledger: Ledger) -> dict[int, Ledger]:
+    """The pages to send, in order, so that `pages` hold all of `ledger` and nothing that it has outdated.
+
+    What is new goes first, and on one page if it fits, so that other devices get an edit in one piece.
+    """
+    kept = {}
+    for number, page in pages.items():
+        outdated = newer({key: ledger[key] for key in page if key in ledger}, page)
+        kept[number] = {key: entry for key, entry in page.items() if key not in outdated}
+    held = {key: entry for page in kept.values() for key, entry in page.items()}
+    revised = {}
+    for part in _cut(newer(ledger, held)):
+        room = PAGE_BYTES - _size(part)
+        # Later pages are the emptier ones.
+        roomy = (number for number in sorted(kept, reverse=True) if _size(kept[number]) <= room)
+        number = next(itertools.chain(roomy, (number for number in itertools.count() if number not in kept)))
+        revised[number] = kept[number] = kept.get(number, {}) | part
+    return revised | {number: page for number, page in kept.items() if page != pages.get(number)}
+
+
+def _cut(entries: Ledger) -> list[Ledger]:
+    """Pairings come before those that were broken, so that a renamed view is never without a name."""
+    parts: list[Ledger] = []
+    room = 0
+    for key, entry in sorted(entries.items(), key=lambda item: item[1].pairing is None):
+        if (room := room - _bytes(entry)) < 0:
+            parts.append({})
+            room = PAGE_BYTES - _bytes(entry)
+        parts[-1][key] = entry
+    return parts
+
+
+def _size(page: Ledger) -> int:
+    return sum(map(_bytes, page.values()))
+
+
+def _bytes(entry: Entry) -> int:
+    """About what it takes in a message."""
+    return 50 + len(entry.pairing.name.encode()) if entry.pairing else 40

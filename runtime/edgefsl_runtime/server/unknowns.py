@@ -1,0 +1,127 @@
+"""Recent things that had no name, kept in memory so that each can be taught afterwards."""
+
+import logging
+import secrets
+import threading
+import time
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from edgefsl_runtime.classifier.view import PLAIN
+from edgefsl_runtime.embedding.views import Shot
+from edgefsl_runtime.errors import EdgeFSLError
+from edgefsl_runtime.gallery.store import EMPTY_SCENE, Member
+from edgefsl_runtime.recognizer import Recognizer
+from edgefsl_runtime.results.predictions import Prediction, Result
+from edgefsl_runtime.server.taught import picture_in
+
+log = logging.getLogger(__name__)
+
+MOST = 12
+NAMELESS_FOR = 0.8
+"""Seconds without a name that make a sighting. Less is an object on its way in or out."""
+_LOOK_EVERY = 2.0
+_SAME_THING = 0.85  # the cosine between two embeddings from which they are one sighting
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    id: str
+    source: str
+    timestamp: float
+    picture: np.ndarray
+    """uint8 BGR: the region alone."""
+    embedding: np.ndarray
+    nearest: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"id": self.id, "source": self.source, "timestamp": self.timestamp, "nearest": self.nearest}
+
+
+class Sightings:
+    """The frame loop only hands pictures over. Comparing them is done beside it, and skipped while that is busy."""
+
+    def __init__(self, recognizer: Recognizer) -> None:
+        self._recognizer = recognizer
+        self._lock = threading.Lock()
+        self._worker = ThreadPoolExecutor(1, thread_name_prefix="edgefsl-sightings")
+        self._task: Future[None] | None = None
+        self._due: dict[int, dict[int, float]] = {}
+        self._recent: list[Sighting] = []
+        self._dismissed: deque[np.ndarray] = deque(maxlen=4 * MOST)
+        self._revision: str | None = None
+        self._empty_scenes: list[np.ndarray] = []
+
+    def close(self) -> None:
+        self._worker.shutdown()
+
+    def see(self, result: Result) -> None:
+        earlier, due = self._due.get(result.lane, {}), {}
+        for index, prediction in enumerate(result.predictions):
+            if prediction.label is None:
+                key = index if prediction.track is None else prediction.track
+                due[key] = earlier.get(key, result.time + NAMELESS_FOR)
+                if result.time >= due[key] and (self._task is None or self._task.done()):
+                    due[key] = result.time + _LOOK_EVERY
+                    self._task = self._worker.submit(self._consider, result, prediction)
+        self._due[result.lane] = due
+
+    def recent(self) -> list[Sighting]:
+        """Newest first. Those that have got a name since are gone."""
+        with self._lock:
+            self._follow_gallery()
+            return self._recent[::-1]
+
+    def get(self, identity: str) -> Sighting | None:
+        return next((each for each in self._recent if each.id == identity), None)
+
+    def remove(self, sighting: Sighting, *, for_good: bool = False) -> None:
+        with self._lock:
+            self._recent = [each for each in self._recent if each.id != sighting.id]
+            if for_good:
+                self._dismissed.append(sighting.embedding)
+
+    def _consider(self, result: Result, prediction: Prediction) -> None:
+        try:
+            pixels = picture_in(result.image, prediction.box, find=prediction.track is not None)
+            shot = Shot.of(pixels, self._recognizer.model.manifest.size)
+            embedding = self._recognizer.embedder.embed([shot.plain])[0]
+            with self._lock:
+                self._follow_gallery()
+                self._keep(Sighting(secrets.token_hex(8), result.source, time.time(), shot.picture.copy(), embedding))
+        except EdgeFSLError as error:
+            log.debug("No sighting was kept: %s", error)  # the frame loop meets the same error, and reports it
+
+    def _keep(self, new: Sighting) -> None:
+        for position, each in enumerate(self._recent):
+            if each.embedding @ new.embedding >= _SAME_THING:
+                # The picture stays, as someone may be about to teach the one they are looking at.
+                self._recent[position] = replace(each, timestamp=new.timestamp)
+                return
+        self._recent = [*self._recent, *self._still_unknown([new])][-MOST:]
+
+    def _still_unknown(self, sightings: list[Sighting]) -> list[Sighting]:
+        sightings = [each for each in sightings if not self._is_ruled_out(each.embedding)]
+        answers = self._recognizer.predict_batch([each.picture for each in sightings]) if sightings else []
+        return [
+            replace(each, nearest=tuple(candidate.label for candidate in answer.candidates))
+            for each, answer in zip(sightings, answers, strict=True)
+            if answer.label is None
+        ]
+
+    def _is_ruled_out(self, embedding: np.ndarray) -> bool:
+        return any(each @ embedding >= _SAME_THING for each in (*self._dismissed, *self._empty_scenes))
+
+    def _follow_gallery(self) -> None:
+        gallery = self._recognizer.gallery
+        if (revision := gallery.database.revision()) in (None, self._revision):
+            return
+        with gallery.database.reading():
+            digests = gallery.digests(Member(EMPTY_SCENE, negative=True))
+            dimension = self._recognizer.model.manifest.dimension
+            self._empty_scenes = list(gallery.vectors(digests, dimension)[:, PLAIN]) if digests else []
+        self._recent, self._revision = self._still_unknown(self._recent), revision
