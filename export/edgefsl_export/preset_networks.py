@@ -13,7 +13,7 @@ from torch import nn
 from torch.nn import functional
 
 
-def _notifier(side: int, width: float) -> torch.Tensor:
+def _bell(side: int, width: float) -> torch.Tensor:
     """(side²,) weights that sum to one and fall off from the middle of a square."""
     profile = torch.exp(-(torch.linspace(-1, 1, side) ** 2) / width)
     return torch.outer(profile, profile).flatten() / profile.sum() ** 2
@@ -25,7 +25,7 @@ class CentredPooling(nn.Module):
     def __init__(self, name: str, size: int) -> None:
         super().__init__()
         self.trunk: Any = timm.create_model(name, pretrained=True, num_classes=0)
-        bell = _notifier(-(-size // 32), 0.8)
+        bell = _bell(-(-size // 32), 0.8)
         self.weights = nn.Buffer((bell + 1 / len(bell))[:, None] / 2, persistent=False)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
@@ -71,7 +71,7 @@ class ColourCue(nn.Module):
             "light": std[:, None],
             "light_offset": mean.sum() + 0.3,
             "distances": 98 * (tints**2).sum(dim=1),
-            "weights": _notifier(16, 0.3)[None],
+            "weights": _bell(16, 0.3)[None],
         }
         for name, value in constants.items():
             self.register_buffer(name, value.contiguous(), persistent=False)
