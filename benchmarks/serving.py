@@ -183,7 +183,7 @@ def appearances(clips: dict[str, list[np.ndarray]], joined: Path) -> None:
             debouncer, labels, events = EventDebouncer([source]), [], []
             for result in recognizer.stream(source):
                 labels.append(result.predictions[0].label)
-                events += debouncer.see(result)
+                events += debouncer.update(result)
         appeared = [event.label for event in events if event.kind == "appeared"]
         unsteadied = sum(label is not None for label, _ in itertools.groupby(labels))
         print(f"Each taught from {title}: appeared {appeared} (target one each); unsteadied labels give {unsteadied}")

@@ -18,12 +18,12 @@ from edgefsl.cli.output import print_outcome
 @json_option
 def command(out: Path, show: bool, as_json: bool, **options: Any) -> None:
     """Teach and recognise rendered objects. It needs no camera, and leaves your gallery alone."""
-    from edgefsl.demo.story import Sighting, run_demo
+    from edgefsl.demo.story import Verdict, run_demo
 
     wrong = []
     for step in run_demo(open_recognizer(options), out, show=show):
         print_outcome(str(step), asdict(step), as_json=as_json)
-        if isinstance(step, Sighting) and not step.is_right:
+        if isinstance(step, Verdict) and not step.is_right:
             wrong.append(step.shown)
     print_outcome(f"The annotated video is {out.absolute()}", {"video": str(out.absolute())}, as_json=as_json)
     if wrong:

@@ -71,13 +71,13 @@ def command(
     how = {"roi": roi, "find": find, "seconds": seconds}
     reports: Iterable[EnrollReport]
     if server is not None:
-        from edgefsl_runtime.server.client import Remote
+        from edgefsl_runtime.server.client import HttpClient
 
-        remote = click.get_current_context().with_resource(closing(Remote(server, token)))
+        client = click.get_current_context().with_resource(closing(HttpClient(server, token)))
         reports = (
             report
             for each, material in lessons.items()
-            for report in remote.enroll(
+            for report in client.enroll(
                 each, list(map(parse_source, material)), camera=camera, negative=negative, **how
             )
         )

@@ -84,7 +84,7 @@ def command(
         ):
             for item in items:
                 if events:
-                    _print_events(debouncer.see(item), as_json=as_json)
+                    _print_events(debouncer.update(item), as_json=as_json)
                 if isinstance(item, Notice):
                     if as_json or not events or item.kind == "skipped":
                         note(item.message)

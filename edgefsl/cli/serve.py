@@ -56,7 +56,7 @@ def command(
     from edgefsl_runtime.pipeline.events import LINGER, SETTLE
     from edgefsl_runtime.server.http.listener import WebServer, is_exposed, kept_token
     from edgefsl_runtime.server.mqtt.address import BrokerAddress, default_device_name, topic_word
-    from edgefsl_runtime.server.mqtt.connection import Broker
+    from edgefsl_runtime.server.mqtt.connection import MqttClient
     from edgefsl_runtime.server.mqtt.publisher import Publisher
     from edgefsl_runtime.server.mqtt.sync.exchange import Exchange
     from edgefsl_runtime.server.service import Service
@@ -77,7 +77,7 @@ def command(
             recognizer, parsed, roi=roi, find=find, reuse=reuse, settle=settle or SETTLE, linger=linger or LINGER
         )
         if address:
-            broker = Broker(address, name or default_device_name(web.port))
+            broker = MqttClient(address, name or default_device_name(web.port))
             Publisher(service, broker, discovery=discovery)
             exchange = Exchange(recognizer, broker, share) if share else None
             running.enter_context(broker)

@@ -21,7 +21,7 @@ PARADE = ("can", "orange", "gear", "dice")
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Verdict:
     """What was said about one object while it was in full view."""
 
     shown: str
@@ -39,7 +39,7 @@ class Sighting:
         return f"{subject}: {self.label or 'unknown'} in {self.agreeing} of {self.frames} frames"
 
 
-def run_demo(recognizer: Recognizer, out: Path, *, show: bool = False) -> Iterator[EnrollReport | Sighting]:
+def run_demo(recognizer: Recognizer, out: Path, *, show: bool = False) -> Iterator[EnrollReport | Verdict]:
     """Teach three objects from clips, then recognise a clip of four, and leave its annotated video at `out`."""
     with tempfile.TemporaryDirectory() as folder:
         for name in TAUGHT:
@@ -57,7 +57,7 @@ def run_demo(recognizer: Recognizer, out: Path, *, show: bool = False) -> Iterat
             if isinstance(result, Result) and (shown := in_view[result.frame]):
                 answers.setdefault(shown, Counter())[result.predictions[0].label] += 1
     for name, labels in answers.items():
-        yield Sighting(name, name in TAUGHT, *labels.most_common(1)[0], labels.total())
+        yield Verdict(name, name in TAUGHT, *labels.most_common(1)[0], labels.total())
 
 
 def _record(path: Path, frames: Iterable[np.ndarray]) -> Path:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from edgefsl_runtime.detection.regions import BoxesLike, Regions
 from edgefsl_runtime.embedding.loading import open_embedder
 from edgefsl_runtime.enrollment.binding import ModelLike, choose_model
 from edgefsl_runtime.enrollment.checkup import GalleryCheck, SimilarView, check_gallery, similar_views
-from edgefsl_runtime.enrollment.collecting import Material
+from edgefsl_runtime.enrollment.collecting import EnrollInput
 from edgefsl_runtime.enrollment.contact_sheet import save_contact_sheet
 from edgefsl_runtime.enrollment.enroller import Enroller
 from edgefsl_runtime.enrollment.head_cache import HeadCache
@@ -72,8 +72,8 @@ class Recognizer:
         top = min(candidates, MAX_CANDIDATES)
         with ExitStack() as resources:
             self.gallery = resources.enter_context(Gallery(gallery))
-            self.model, identity = choose_model(model, self.gallery.model())
-            self.gallery.require_model(identity)
+            self.model, self.identity = choose_model(model, self.gallery.model())
+            self.gallery.require_model(self.identity)
             rule = Rule.choose(
                 self.model,
                 weights=weights,
@@ -84,9 +84,10 @@ class Recognizer:
                 strictness=strictness,
             )
             self.embedder = resources.enter_context(open_embedder(self.model, device, top=top))
-            self._head_cache = resources.enter_context(closing(HeadCache(self.gallery, self.model, identity, rule)))
+            self._head_cache = HeadCache(self.gallery, self.model, self.identity, rule)
+            resources.callback(self._head_cache.close)
             self.predictor = Predictor(self.embedder, top=top)
-            self.enroller = Enroller(self.gallery, self.embedder, identity, self._head_cache)
+            self.enroller = Enroller(self.gallery, self.embedder, self.identity, self._head_cache)
             self._resources: ExitStack | None = resources.pop_all()
 
     def __enter__(self) -> "Recognizer":
@@ -110,10 +111,15 @@ class Recognizer:
         """Every name that a prediction can give: enrolled objects and base classes."""
         return sorted(self._head().names)
 
+    def refresh(self) -> None:
+        """After an edit made through `gallery`: return once every later answer shows it. Streams go on meanwhile."""
+        self._require_open()
+        self._head_cache.refresh()
+
     def enroll(
         self,
         name: str,
-        images: Material,
+        images: EnrollInput,
         *,
         roi: BoxesLike | None = None,
         find: bool = False,
@@ -128,7 +134,7 @@ class Recognizer:
 
     def enroll_many(
         self,
-        objects: Mapping[str, Material],
+        objects: Mapping[str, EnrollInput],
         *,
         roi: BoxesLike | None = None,
         find: bool = False,
@@ -143,7 +149,7 @@ class Recognizer:
     def enroll_negative(
         self,
         name: str | None,
-        images: Material,
+        images: EnrollInput,
         *,
         roi: BoxesLike | None = None,
         find: bool = False,

@@ -27,7 +27,7 @@ def follow(frames, *, fps=30, **options):
         Result("front", index, index / fps, [answer(frame)] if isinstance(frame, str) else frame, IMAGE)
         for index, frame in enumerate(frames)
     )
-    return [event for result in results for event in debouncer.see(result)] + debouncer.finish()
+    return [event for result in results for event in debouncer.update(result)] + debouncer.finish()
 
 
 def story(events):
@@ -93,16 +93,16 @@ def test_tracks_that_have_gone_are_not_remembered():
     debouncer = EventDebouncer(CAMERAS)
     for index in range(3000):
         found = answer("A", track=index // 20, box=(index // 20 * 20, 0, index // 20 * 20 + 10, 10))
-        debouncer.see(Result("front", index, index / 30, [found], IMAGE))
-    assert len(debouncer._places[0]) <= 3
+        debouncer.update(Result("front", index, index / 30, [found], IMAGE))
+    assert len(debouncer._states[0]) <= 3
 
 
 def test_a_camera_that_goes_offline_takes_only_its_own_objects_along():
     debouncer = EventDebouncer(CAMERAS)
     for index, lane in itertools.product(range(30), (0, 1)):
-        debouncer.see(Result(CAMERAS[lane].name, index, index / 30, [answer("AB"[lane])], IMAGE, lane))
-    assert story(debouncer.see(Notice("back", "offline", "It broke."))) == "-B offline"
-    assert debouncer.see(Notice("back", "online", "It is back.")) == [
+        debouncer.update(Result(CAMERAS[lane].name, index, index / 30, [answer("AB"[lane])], IMAGE, lane))
+    assert story(debouncer.update(Notice("back", "offline", "It broke."))) == "-B offline"
+    assert debouncer.update(Notice("back", "online", "It is back.")) == [
         Event("online", "back", 29, 29 / 30, message="It is back.", lane=1)
     ]
     assert story(debouncer.finish()) == "-A"

@@ -8,7 +8,7 @@ import pytest
 
 from edgefsl import InputError
 from edgefsl_runtime.server.mqtt.address import BrokerAddress
-from edgefsl_runtime.server.mqtt.connection import Broker
+from edgefsl_runtime.server.mqtt.connection import MqttClient
 from edgefsl_runtime.server.mqtt.publisher import Publisher
 from edgefsl_runtime.server.service import Service
 from tests.server.rig import FakeCamera, Listener, eventually, picture
@@ -22,7 +22,7 @@ def announce(server):
     with ExitStack() as running:
 
         def start(url):
-            broker = Broker(BrokerAddress.parse(url), "till")
+            broker = MqttClient(BrokerAddress.parse(url), "till")
             Publisher(server.service, broker)
             return running.enter_context(broker)
 
@@ -119,7 +119,7 @@ def test_a_password_works_and_is_never_shown(server, mosquitto, announce, tmp_pa
 def test_only_a_camera_that_gives_frames_is_online(tiny, camera, mosquitto, announce):
     with Listener(mosquitto.port) as heard:
         service = Service(tiny, [camera.source, FakeCamera(picture(2), "second").source])
-        broker = Broker(BrokerAddress.parse(mosquitto.url), "till")
+        broker = MqttClient(BrokerAddress.parse(mosquitto.url), "till")
         Publisher(service, broker)
         with broker:
             eventually(lambda: heard.last("edgefsl/till/availability") == "online")
@@ -137,7 +137,7 @@ def test_only_a_camera_that_gives_frames_is_online(tiny, camera, mosquitto, anno
 @pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
 def test_tls_needs_a_trusted_certificate_for_the_right_name(mosquitto, tmp_path, monkeypatch):
     def outcome(url):
-        with Broker(BrokerAddress.parse(f"{url}:{mosquitto.port}"), "till") as broker:
+        with MqttClient(BrokerAddress.parse(f"{url}:{mosquitto.port}"), "till") as broker:
             return eventually(lambda: broker.is_connected or broker.to_dict()["problem"])
 
     monkeypatch.setattr("edgefsl_runtime.server.mqtt.connection.GOODBYE", 0.1)
@@ -156,7 +156,7 @@ def test_tls_needs_a_trusted_certificate_for_the_right_name(mosquitto, tmp_path,
 
 def test_a_stalled_broker_cannot_hold_up_the_stop(mosquitto, monkeypatch):
     monkeypatch.setattr("edgefsl_runtime.server.mqtt.connection.GOODBYE", 0.1)
-    with Broker(BrokerAddress.parse(mosquitto.url), "till") as broker:
+    with MqttClient(BrokerAddress.parse(mosquitto.url), "till") as broker:
         eventually(lambda: broker.is_connected)
         mosquitto.freeze()
         broker.send("large", "x" * 2**25)  # more than the sockets hold

@@ -33,8 +33,8 @@ def test_a_head_start_leaves_little_to_embed_and_changes_no_answer(tiny, monkeyp
     monkeypatch.setattr(
         tiny.embedder, "embed", lambda images: late.extend(() if lesson.has_time else images) or embed(images)
     )
-    with HeadStart(tiny.embedder) as embedder:
-        taught = teach(tiny, "mug", embedder.candidates(lesson, Regions()), embedder=embedder)
+    embedder = HeadStart(tiny.embedder)
+    taught = teach(tiny, "mug", embedder.candidates(lesson, Regions()), embedder=embedder)
     assert taught.views > 1
     assert len(late) <= ROWS_PER_VIEW
     score = tiny.predict(picture(9)).score

@@ -12,7 +12,7 @@ from edgefsl_runtime.gallery import history
 from edgefsl_runtime.gallery.ledger import Entry, Pairing, merge, read_ledger
 from edgefsl_runtime.gallery.transfer import read_views
 from edgefsl_runtime.server.mqtt.address import BrokerAddress
-from edgefsl_runtime.server.mqtt.connection import Broker
+from edgefsl_runtime.server.mqtt.connection import MqttClient
 from edgefsl_runtime.server.mqtt.sync import exchange, pages
 from edgefsl_runtime.server.mqtt.sync.messages import parse_ledger, write_ledger
 from tests.server.rig import EXACT, Listener, eventually, picture
@@ -35,7 +35,7 @@ def device(tiny_model):
 
 @contextmanager
 def online(recognizer, mosquitto, name):
-    broker = Broker(BrokerAddress.parse(mosquitto.url), name)
+    broker = MqttClient(BrokerAddress.parse(mosquitto.url), name)
     sharing = exchange.Exchange(recognizer, broker, "shop")
     with broker, sharing:
         eventually(lambda: sharing.to_dict()["in_step"])
@@ -51,7 +51,7 @@ def contents(recognizer):
 def hand_over(giver, taker):
     ledger, _ = parse_ledger(write_ledger(read_ledger(giver.gallery), []))
     views = {view.digest: View(view.jpeg, view.vectors) for _, view in read_views(giver.gallery)}
-    merge(taker.gallery, taker.enroller.identity, ledger, views)
+    merge(taker.gallery, taker.identity, ledger, views)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -87,7 +87,7 @@ def test_no_number_of_messages_pushes_a_forgotten_object_out_of_undo(device, mon
     here, there = device(), device()
     here.enroll("mug", picture(1))
     before = contents(here)
-    merge(here.gallery, here.enroller.identity, {key: Entry(2) for key in read_ledger(here.gallery)}, {})
+    merge(here.gallery, here.identity, {key: Entry(2) for key in read_ledger(here.gallery)}, {})
     for seed in range(2, 7):
         there.enroll(f"thing {seed}", picture(seed))
         hand_over(there, here)
@@ -233,7 +233,7 @@ def test_a_ledger_larger_than_the_brokers_limit_is_shared(device, mosquitto, mon
 
 def test_sharing_starts_though_events_have_filled_the_queue(device, mosquitto, monkeypatch, caplog):
     monkeypatch.setattr("edgefsl_runtime.server.mqtt.connection.MOST_QUEUED", 5)
-    broker = Broker(BrokerAddress.parse(mosquitto.url), "till")
+    broker = MqttClient(BrokerAddress.parse(mosquitto.url), "till")
     sharing = exchange.Exchange(device(), broker, "shop")
     for _ in range(9):
         broker.send("events", "one")
@@ -246,7 +246,7 @@ def test_a_broker_that_forbids_the_topics_is_named(device, mosquitto, monkeypatc
     monkeypatch.setattr(exchange, "PATIENCE", 0.02)
     (tmp_path / "rules").write_text("topic readwrite edgefsl/till/#\n")
     mosquitto.restart(f"allow_anonymous true\nacl_file {tmp_path / 'rules'}")
-    broker = Broker(BrokerAddress.parse(mosquitto.url), "till")
+    broker = MqttClient(BrokerAddress.parse(mosquitto.url), "till")
     sharing = exchange.Exchange(device(), broker, "shop")
     with broker, sharing:
         assert f"nothing under {ROOT}/" in eventually(lambda: sharing.to_dict()["problem"])

@@ -6,7 +6,7 @@ from fractions import Fraction
 import pytest
 
 from edgefsl_runtime.sources import pacing
-from edgefsl_runtime.sources.pacing import Fate
+from edgefsl_runtime.sources.pacing import PacketAction
 
 FPS, KEY_FRAME_EVERY = 30, 60
 
@@ -32,12 +32,12 @@ def watch(monkeypatch, request):
                 now = max(now, index / FPS + delay(index))
                 yield Packet(index if stamped else None, index % KEY_FRAME_EVERY == 5)
 
-        for index, (_, fate) in enumerate(pacing.pace(arriving(), 1 / FPS, rtsp_timeout=request.param)):
-            if fate is Fate.ANSWER:
+        for index, (_, action) in enumerate(pacing.pace(arriving(), 1 / FPS, rtsp_timeout=request.param)):
+            if action is PacketAction.ANSWER:
                 ages[index] = now - index / FPS
-            now += {Fate.ANSWER: decode + answer, Fate.DECODE: decode, Fate.SKIP: 0}[fate] + pause[1] * (
-                index == pause[0]
-            )
+            now += {PacketAction.ANSWER: decode + answer, PacketAction.DECODE: decode, PacketAction.SKIP: 0}[
+                action
+            ] + pause[1] * (index == pause[0])
         return ages
 
     return run

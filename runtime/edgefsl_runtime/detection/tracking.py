@@ -18,15 +18,15 @@ _DIRECTIONS = np.array([[np.cos(angle), np.sin(angle)] for angle in np.arange(8)
 class _Track:
     number: int
     shown: Detection
-    place: np.ndarray
+    state: np.ndarray
     """x and y of the centre and the size, in pixels, when last seen."""
     velocity: np.ndarray = field(default_factory=lambda: np.zeros(3))
     age: int = 0
     """Frames since it was last seen."""
 
-    def move(self, found: Detection, place: np.ndarray) -> None:
-        self.velocity[:2] = (self.velocity + (place - self.place) / self.age)[:2] / 2
-        self.place, self.age = place, 0
+    def move(self, found: Detection, state: np.ndarray) -> None:
+        self.velocity[:2] = (self.velocity + (state - self.state) / self.age)[:2] / 2
+        self.state, self.age = state, 0
         # An unchanged box keeps its cut-out's matte, and does not tremble on the screen.
         if abs(_extents(found) - _extents(self.shown)).max() > _JITTER * found.precision:
             self.shown = found
@@ -43,13 +43,13 @@ class Tracker:
         """The objects of the next frame by their numbers, oldest first."""
         for track in self._tracks:
             track.age += 1
-        places = np.array([_place(each) for each in found]).reshape(-1, 3)
+        states = np.array([_state(each) for each in found]).reshape(-1, 3)
         new = dict(enumerate(found))
-        for track, index in self._pairs(places):
+        for track, index in self._pairs(states):
             if track.age and index in new:
-                track.move(new.pop(index), places[index])
+                track.move(new.pop(index), states[index])
         self._tracks = [track for track in self._tracks if track.age <= PATIENCE]
-        self._tracks += [_Track(next(self._numbers), each, places[index]) for index, each in new.items()]
+        self._tracks += [_Track(next(self._numbers), each, states[index]) for index, each in new.items()]
         return {track.number: track.shown for track in self._tracks if not track.age}
 
     def repeat(self) -> None:
@@ -58,16 +58,16 @@ class Tracker:
             track.age += bool(track.age)
         self._tracks = [track for track in self._tracks if track.age <= PATIENCE]
 
-    def _pairs(self, places: np.ndarray) -> list[tuple[_Track, int]]:
-        """Each track with each of the (N, 3) places within its reach, nearest first."""
-        expected = np.array([track.place + track.age * track.velocity for track in self._tracks]).reshape(-1, 1, 3)
-        apart = np.linalg.norm((places - expected)[..., :2], axis=2) / np.maximum(places[:, 2], expected[..., 2])
-        cost = apart + abs(np.log(places[:, 2] / expected[..., 2]))
+    def _pairs(self, states: np.ndarray) -> list[tuple[_Track, int]]:
+        """Each track with each of the (N, 3) states within its reach, nearest first."""
+        expected = np.array([track.state + track.age * track.velocity for track in self._tracks]).reshape(-1, 1, 3)
+        apart = np.linalg.norm((states - expected)[..., :2], axis=2) / np.maximum(states[:, 2], expected[..., 2])
+        cost = apart + abs(np.log(states[:, 2] / expected[..., 2]))
         near = np.argwhere(cost < _REACH)[np.argsort(cost[cost < _REACH], kind="stable")]
         return [(self._tracks[track], index) for track, index in near.tolist()]
 
 
-def _place(found: Detection) -> tuple[float, float, float]:
+def _state(found: Detection) -> tuple[float, float, float]:
     x1, y1, x2, y2 = found.box
     return (x1 + x2) / 2, (y1 + y2) / 2, ((x2 - x1) * (y2 - y1)) ** 0.5
 

@@ -58,7 +58,7 @@ class _Lesson:
     def watching(self) -> bool:
         return time.monotonic() - self._start < TEACHING_SECONDS
 
-    def see(self, image: np.ndarray) -> None:
+    def update(self, image: np.ndarray) -> None:
         now = time.monotonic()
         if self.watching and now >= self._next:
             self.frames.append(image)
@@ -92,7 +92,7 @@ class Window:
     def show(self, result: Result, status: str) -> None:
         self._latest[result.source] = (result, status)
         if self._lesson is not None and result.source == next(iter(self._latest)):
-            self._lesson.see(result.image)
+            self._lesson.update(result.image)
         self._draw(result.source)
 
     def notify(self, notice: Notice) -> None:
@@ -134,7 +134,7 @@ class Window:
             result, _ = next(iter(self._latest.values()))
             if result.predictions:
                 self._lesson = _Lesson()
-                self._lesson.see(result.image)
+                self._lesson.update(result.image)
         elif key in (ord("u"), ord("U")) and lesson is None and self._task is None:
             self._task = self._worker.submit(lambda: describe_undo(self._recognizer.undo()))
         return True

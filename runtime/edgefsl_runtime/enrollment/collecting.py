@@ -34,7 +34,7 @@ LIVE_SECONDS = 3.0
 VIDEO_SUFFIXES = frozenset((".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"))
 _ADVICE = "Show it alone, with plain surface all around it, or leave out --find and mark it with --roi."
 
-Material = ImageLike | SourceLike | Iterable[ImageLike | SourceLike]
+EnrollInput = ImageLike | SourceLike | Iterable[ImageLike | SourceLike]
 """An image or a source, or several. Every image and photo is kept; a run of frames gives a few views."""
 
 
@@ -67,7 +67,7 @@ class Collector:
         if self.seconds is not None and not 0 < self.seconds < float("inf"):
             raise InputError(f"The seconds to watch must be more than 0, not {self.seconds}.")
 
-    def shots(self, material: Material) -> Iterator[Shot]:
+    def shots(self, material: EnrollInput) -> Iterator[Shot]:
         subjects = PhotoSubjects(self.embedder, self._skip)
         items: Any = [material] if is_one_item(material) else material
         for number, item in enumerate(items, 1):

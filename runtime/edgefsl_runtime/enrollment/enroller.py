@@ -10,7 +10,7 @@ from edgefsl_runtime.common.parallel import Progress
 from edgefsl_runtime.detection.regions import Regions
 from edgefsl_runtime.embedding.embedder import Embedder
 from edgefsl_runtime.embedding.views import embed_shots
-from edgefsl_runtime.enrollment.collecting import Collector, Material
+from edgefsl_runtime.enrollment.collecting import Collector, EnrollInput
 from edgefsl_runtime.enrollment.head_cache import HeadCache
 from edgefsl_runtime.enrollment.report import EnrollReport, find_clashes, silenced
 from edgefsl_runtime.errors import InputError
@@ -27,7 +27,12 @@ class Enroller:
     head_cache: HeadCache
 
     def teach(
-        self, lessons: Iterable[tuple[Member, Material]], regions: Regions, *, seconds: float | None, progress: Progress
+        self,
+        lessons: Iterable[tuple[Member, EnrollInput]],
+        regions: Regions,
+        *,
+        seconds: float | None,
+        progress: Progress,
     ) -> list[EnrollReport]:
         """Enrol all of `lessons` as one change, with one fit."""
         if regions.boxes == ():

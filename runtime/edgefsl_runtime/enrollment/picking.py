@@ -15,7 +15,7 @@ _DARK = 12  # grey levels: a lens cap, or a camera that has not woken up
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _RatedShot:
     shot: Shot
     brightness: float
     sharpness: float
@@ -28,7 +28,7 @@ class ViewPicker:
         self.frames = 0
         self._embedder = embedder
         self._allow_dark = allow_dark
-        self._candidates: list[_Candidate] = []
+        self._candidates: list[_RatedShot] = []
         self._stretch = 1  # frames for each candidate
 
     def add(self, image: np.ndarray) -> None:
@@ -36,7 +36,7 @@ class ViewPicker:
         shot = Shot.of(image, self._embedder.model.manifest.size)
         grey = cv2.cvtColor(shot.plain, cv2.COLOR_BGR2GRAY)
         detail = float(cv2.meanStdDev(cv2.Laplacian(grey, cv2.CV_16S))[1].item())
-        candidate = _Candidate(shot, float(grey.mean()), detail)
+        candidate = _RatedShot(shot, float(grey.mean()), detail)
         if self.frames % self._stretch:
             self._candidates[-1] = _sharpest([self._candidates[-1], candidate])
         else:
@@ -58,11 +58,11 @@ class ViewPicker:
         return [shots[index] for index in sorted(_covering(embeddings @ embeddings.T))]
 
 
-def _sharpest(candidates: list[_Candidate]) -> _Candidate:
+def _sharpest(candidates: list[_RatedShot]) -> _RatedShot:
     return max(candidates, key=lambda candidate: candidate.sharpness)
 
 
-def _after_exposure_settles(candidates: list[_Candidate]) -> list[_Candidate]:
+def _after_exposure_settles(candidates: list[_RatedShot]) -> list[_RatedShot]:
     """Without the frames at the start that are much darker or brighter than the run ends up."""
     brightness = np.array([candidate.brightness for candidate in candidates])
     final = np.sort(brightness[-max(1, len(brightness) // 4) :])

@@ -11,7 +11,7 @@ from edgefsl_runtime.embedding.embedder import Embedder
 from edgefsl_runtime.embedding.views import Shot
 from edgefsl_runtime.enrollment.picking import ViewPicker
 
-_EVIDENT = 2.0  # times the prominence of the next object
+_DOMINANT = 2.0  # times the prominence of the next object
 _FARTHER = 1.5  # times another object's distance from the photos accepted so far
 _PICTURE_SIDE = 384
 _MOST_COMPARED = 8
@@ -23,10 +23,10 @@ def picture_of(image: np.ndarray, found: Detection) -> np.ndarray:
     return cut_out(image, found, _PICTURE_SIDE, squash=False)
 
 
-def evident(found: Iterable[Detection]) -> Detection | None:
+def main_object(found: Iterable[Detection]) -> Detection | None:
     """The only object, or the one that is far more prominent than the others."""
     ranked = sorted(found, key=lambda each: -each.prominence)
-    if not ranked or (len(ranked) > 1 and ranked[0].prominence < _EVIDENT * ranked[1].prominence):
+    if not ranked or (len(ranked) > 1 and ranked[0].prominence < _DOMINANT * ranked[1].prominence):
         return None
     return ranked[0]
 
@@ -43,7 +43,7 @@ class PhotoSubjects:
 
     def add(self, name: str, image: np.ndarray, found: list[Detection]) -> list[Shot]:
         """The shot of an object that is alone. One in company waits for `remaining`, which compares it with those."""
-        if (main := evident(found)) is None:
+        if (main := main_object(found)) is None:
             count = f"{len(found)} objects were found in {name}, and none is clearly the main one."
             self._refuse(count if found else f"No object was found in {name}.")
             return []
@@ -86,7 +86,7 @@ class VideoSubject:
 
     def add(self, image: np.ndarray, tracks: dict[int, Detection]) -> None:
         self._seen.update(tracks.keys())
-        main = evident(tracks.values())
+        main = main_object(tracks.values())
         for number, found in tracks.items():
             if found is main:
                 self._prominence[number] += found.prominence

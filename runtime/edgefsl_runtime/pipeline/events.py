@@ -75,7 +75,7 @@ class Event:
 
 
 @dataclass
-class _Place:
+class _RegionState:
     """One region, or one found object, through time."""
 
     box: Box
@@ -115,13 +115,13 @@ class EventDebouncer:
         if not (0 < settle < float("inf") and 0 < linger < float("inf")):
             raise InputError("The seconds to settle and to linger must be more than 0.")
         self._sources, self._settle, self._linger = sources, settle, linger
-        self._places: list[dict[int, _Place]] = [{} for _ in sources]
+        self._states: list[dict[int, _RegionState]] = [{} for _ in sources]
         self._clocks: dict[int, tuple[str, int, float]] = {}
         self._numbers = itertools.count(1)
 
-    def see(self, item: Result | Notice | None) -> list[Event]:
+    def update(self, item: Result | Notice | None) -> list[Event]:
         if isinstance(item, Result):
-            return self._see_frame(item)
+            return self._on_frame(item)
         if item is None or item.kind == "skipped":
             return []
         lane = [source.name for source in self._sources].index(item.source)
@@ -132,47 +132,47 @@ class EventDebouncer:
         """A `left` for every object that is still present."""
         return [event for lane in range(len(self._sources)) for event in self._clear(lane)]
 
-    def _see_frame(self, result: Result) -> list[Event]:
-        source, lane, places = self._sources[result.lane], result.lane, self._places[result.lane]
+    def _on_frame(self, result: Result) -> list[Event]:
+        source, lane, states = self._sources[result.lane], result.lane, self._states[result.lane]
         seconds = result.time - self._clocks[lane][2] if lane in self._clocks else 0.0
         if seconds <= 0 or (source.kind is Kind.MEMORY and not source.is_live):  # such frames have no true times
             seconds = max(seconds, _USUAL_PERIOD)
         self._clocks[lane] = (result.source, result.frame, result.time)
         seen = {index if each.track is None else each.track: each for index, each in enumerate(result.predictions)}
         for key, each in seen.items():
-            if key not in places:
-                places[key] = _resume(places, seen, each.box) or _Place(each.box)
+            if key not in states:
+                states[key] = _resume(states, seen, each.box) or _RegionState(each.box)
         events = []
-        for key, place in list(places.items()):
+        for key, state in list(states.items()):
             prediction = seen.get(key)
             label = prediction.label if prediction else None
-            place.box = prediction.box if prediction else place.box
-            prevails = place.vote(label, seconds, self._settle) or (source.is_still and label is not None)
-            if prediction and place.named and label == place.named.label:
-                place.named = prediction
-                place.absence = max(0.0, place.absence - 3 * seconds)  # a stray frame only delays the leaving
-                place.recent_score += min(1.0, seconds / _RECENT) * (prediction.score - place.recent_score)
-            elif place.named:
-                place.absence += min(seconds * place.doubt(prediction), 0.6 * self._linger)
-                if place.absence >= self._linger:
-                    events.append(self._event("left", lane, key, place))
-                    place.named = None
-            if prediction and prevails and not place.named:
-                place.named, place.presentation = prediction, next(self._numbers)
-                place.recent_score, place.absence = prediction.score, 0.0
-                events.append(self._event("appeared", lane, key, place))
-            if not (prediction or place.named or any(voted for _, voted in place.votes)):
-                del places[key]
+            state.box = prediction.box if prediction else state.box
+            prevails = state.vote(label, seconds, self._settle) or (source.is_still and label is not None)
+            if prediction and state.named and label == state.named.label:
+                state.named = prediction
+                state.absence = max(0.0, state.absence - 3 * seconds)  # a stray frame only delays the leaving
+                state.recent_score += min(1.0, seconds / _RECENT) * (prediction.score - state.recent_score)
+            elif state.named:
+                state.absence += min(seconds * state.doubt(prediction), 0.6 * self._linger)
+                if state.absence >= self._linger:
+                    events.append(self._event("left", lane, key, state))
+                    state.named = None
+            if prediction and prevails and not state.named:
+                state.named, state.presentation = prediction, next(self._numbers)
+                state.recent_score, state.absence = prediction.score, 0.0
+                events.append(self._event("appeared", lane, key, state))
+            if not (prediction or state.named or any(voted for _, voted in state.votes)):
+                del states[key]
         events.sort(key=lambda event: event.kind != "left")
         return events + self._clear(lane) if source.is_still else events
 
     def _clear(self, lane: int) -> list[Event]:
-        events = [self._event("left", lane, key, place) for key, place in self._places[lane].items() if place.named]
-        self._places[lane].clear()
+        events = [self._event("left", lane, key, state) for key, state in self._states[lane].items() if state.named]
+        self._states[lane].clear()
         return events
 
-    def _event(self, kind: EventKind, lane: int, key: int, place: _Place) -> Event:
-        named = place.named
+    def _event(self, kind: EventKind, lane: int, key: int, state: _RegionState) -> Event:
+        named = state.named
         assert named is not None
         region, track = (key, None) if named.track is None else (None, named.track)
         return Event(
@@ -181,7 +181,7 @@ class EventDebouncer:
             named.label,
             named.score,
             named.box,
-            place.presentation,
+            state.presentation,
             region,
             track,
             None,
@@ -193,12 +193,12 @@ def debounce(items: Watch, debouncer: EventDebouncer) -> Generator[Event, None, 
     """The events in a whole run of `Recognizer.watch`."""
     with closing(items):
         for item in items:
-            yield from debouncer.see(item)
+            yield from debouncer.update(item)
     yield from debouncer.finish()
 
 
-def _resume(places: dict[int, _Place], seen: Iterable[int], box: Box) -> _Place | None:
-    """Take out the place of a lost track that `box` lies on: the same object, found again under a new number."""
-    overlaps = {key: overlap(place.box, box) for key, place in places.items() if key not in seen}
+def _resume(states: dict[int, _RegionState], seen: Iterable[int], box: Box) -> _RegionState | None:
+    """Take out the state of a lost track that `box` lies on: the same object, found again under a new number."""
+    overlaps = {key: overlap(state.box, box) for key, state in states.items() if key not in seen}
     best = max(overlaps, key=overlaps.__getitem__, default=None)
-    return places.pop(best) if best is not None and overlaps[best] > 0.5 else None
+    return states.pop(best) if best is not None and overlaps[best] > 0.5 else None

@@ -20,7 +20,7 @@ _SEARCHED_SIDE = 192  # with `find`, whatever the network's size: a cell is then
 
 
 @dataclass
-class _Look:
+class _Reference:
     """A frame that was looked at properly."""
 
     crops: Crops
@@ -41,21 +41,21 @@ class MotionGate:
 
     def __init__(self, regions: Regions, size: int) -> None:
         self._regions, self._whole, self._size = regions, Regions(regions.boxes), size
-        self._look: _Look | None = None
+        self._reference: _Reference | None = None
 
     def prepare(self, frame: Frame) -> Crops:
         find = self._regions.find
         whole = self._whole.prepare(frame.image, frame.size_wh, _SEARCHED_SIDE if find else self._size)
         # Means of 4×4 pixels: noise averages out, and a small object does not.
         cells = [_halve(_halve(image)) for image in whole.images]
-        if self._look is not None and self._look.covers(whole.boxes, cells, frame.time):
-            self._look.reuses += 1
+        if self._reference is not None and self._reference.covers(whole.boxes, cells, frame.time):
+            self._reference.reuses += 1
             if self._regions.tracker:
                 self._regions.tracker.repeat()
         else:
             crops = self._regions.prepare(frame.image, frame.size_wh, self._size) if find else whole
-            self._look = _Look(crops, whole.boxes, cells, frame.time)
-        return self._look.crops
+            self._reference = _Reference(crops, whole.boxes, cells, frame.time)
+        return self._reference.crops
 
 
 def _halve(image: np.ndarray) -> np.ndarray:

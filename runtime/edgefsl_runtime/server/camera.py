@@ -69,14 +69,14 @@ class Camera:
     def age(self) -> float:
         return latest.age if (latest := self.latest) else 0.0
 
-    def see(self, result: Result) -> None:
+    def update(self, result: Result) -> None:
         self._meter.tick()
         self._recent_drops.append(result.dropped)
         self.last = self.latest = result
         self.frames += 1
-        self._notifier.ring()
+        self._notifier.notify()
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if event.kind == "appeared":
             self.present += (event,)
         elif event.kind == "left":

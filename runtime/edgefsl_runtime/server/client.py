@@ -33,7 +33,7 @@ _MOST_FRAMES = 40
 _File = tuple[str, bytes]
 
 
-class Remote:
+class HttpClient:
     """A server at `url`, which may be the link that `edgefsl serve` prints, token and all."""
 
     def __init__(self, url: str, token: str | None = None) -> None:

@@ -6,7 +6,6 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from edgefsl_runtime.classifier.head import Head
 from edgefsl_runtime.classifier.view import digest_of
 from edgefsl_runtime.detection.regions import Regions
 from edgefsl_runtime.embedding.embedder import Embedder
@@ -18,16 +17,13 @@ _FRAMES_PER_CANDIDATE = 3
 _JUDGED_SIDE = 192
 
 
-class HeadStart(Embedder):
+class HeadStart:
     """A backend for one lesson, which embeds no image twice. Enrolment itself goes as it always does."""
 
     def __init__(self, embedder: Embedder) -> None:
-        super().__init__(embedder.model, top=embedder.top)
+        self.model = embedder.model
         self._embedder = embedder
         self._known: dict[str, np.ndarray] = {}
-
-    def close(self) -> None:
-        self._known.clear()
 
     def candidates(self, lesson: Lesson, regions: Regions) -> Source:
         """The sharpest of every few frames. Each is embedded as a view at once, unless the device is falling behind."""
@@ -35,7 +31,7 @@ class HeadStart(Embedder):
         def frames() -> Iterator[np.ndarray]:
             for frame, crops in _sharpest(lesson, regions):
                 if lesson.has_time:
-                    list(embed_shots((Shot.of(crop, self.model.manifest.size) for crop in crops), self))
+                    list(embed_shots((Shot.of(crop, self.model.manifest.size) for crop in crops), self))  # type: ignore[arg-type]
                 yield frame
 
         return replace(lesson.source, images=frames())
@@ -45,9 +41,6 @@ class HeadStart(Embedder):
         if new := {key: image for key, image in zip(keys, images, strict=True) if key not in self._known}:
             self._known.update(zip(new, self._embedder.embed(list(new.values())), strict=True))
         return np.stack([self._known[key] for key in keys])
-
-    def _run(self, images: Sequence[np.ndarray], head: Head, outputs: Sequence[str]) -> list[np.ndarray]:
-        return self._embedder._run(images, head, outputs)
 
 
 def _sharpest(lesson: Lesson, regions: Regions) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:

@@ -42,7 +42,7 @@ class Lesson:
         """Whether it goes on, and few frames are waiting to be read."""
         return not self._ended.is_set() and self._frames.qsize() < _FRAME_RATE // 4
 
-    def see(self, image: np.ndarray) -> None:
+    def update(self, image: np.ndarray) -> None:
         if (now := time.monotonic()) >= self._next and not self._ended.is_set():
             self._next = max(self._next + 1 / _FRAME_RATE, now)
             with suppress(queue.Full):
@@ -87,7 +87,7 @@ class Lessons:
             if len(running) >= MOST_AT_ONCE:
                 raise Busy(f"{MOST_AT_ONCE} lessons are under way already. Try again when one has ended.")
             lesson = Lesson(camera, seconds)
-            lesson.see(first)
+            lesson.update(first)
             lesson.report = self._workers.submit(learn, lesson)
             # A few that are over are kept, so that whoever comes to finish one can learn why it failed.
             over = [each for each in self._lessons if each not in running]
@@ -97,7 +97,7 @@ class Lessons:
     def get(self, identity: str) -> Lesson | None:
         return next((each for each in self._lessons if each.id == identity), None)
 
-    def see(self, result: Result) -> None:
+    def update(self, result: Result) -> None:
         for lesson in self._lessons:
             if lesson.camera.index == result.lane and not lesson.report.done():
-                lesson.see(result.image)
+                lesson.update(result.image)

@@ -13,7 +13,7 @@ class Notifier:
         self._lock = threading.Lock()
         self._waiting: dict[asyncio.Event, asyncio.AbstractEventLoop] = {}
 
-    def ring(self) -> None:
+    def notify(self) -> None:
         with self._lock:
             waiting, self._waiting = self._waiting, {}
         for woken, loop in waiting.items():

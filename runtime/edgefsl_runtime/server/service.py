@@ -17,7 +17,7 @@ from edgefsl_runtime.results.predictions import Result
 from edgefsl_runtime.server.camera import Camera
 from edgefsl_runtime.server.lessons import Lessons
 from edgefsl_runtime.server.notifier import Notifier
-from edgefsl_runtime.server.unknowns import Sightings
+from edgefsl_runtime.server.unknowns import RecentUnknowns
 from edgefsl_runtime.server.virtual_cameras import BrowserCamera, as_camera
 from edgefsl_runtime.sources.source import Source
 
@@ -49,7 +49,7 @@ class Service:
         self.browser = None if sources else BrowserCamera()
         sources = [self.browser.source] if self.browser else [as_camera(source) for source in sources]
         self.cameras = [Camera(index, source.name) for index, source in enumerate(sources)]
-        self.lessons, self.sightings = Lessons(), Sightings(recognizer)
+        self.lessons, self.unknowns = Lessons(), RecentUnknowns(recognizer)
         self.listeners: list[Callable[[Event], None]] = []
         """Called on the loop's thread, so they must not wait for anything."""
         self.watchers: list[Callable[[Camera], None]] = []
@@ -67,7 +67,7 @@ class Service:
         self._debouncer = EventDebouncer(sources, settle=settle, linger=linger)
         self._items = recognizer.watch(*sources, roi=roi, find=find, reuse=reuse)
         self._heartbeat = time.monotonic()
-        self._thread = threading.Thread(target=self._run, name="edgefsl-station", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="edgefsl-service", daemon=True)
 
     def __enter__(self) -> "Service":
         # A backend sets itself up for batches when it meets the first, which would stall the video at the first lesson.
@@ -82,7 +82,7 @@ class Service:
             self.browser.close()
         self._thread.join()
         self.lessons.close()
-        self.sightings.close()
+        self.unknowns.close()
 
     @property
     def is_healthy(self) -> bool:
@@ -107,10 +107,10 @@ class Service:
                 for item in self._items:
                     self._heartbeat = time.monotonic()
                     if isinstance(item, Result):
-                        self._see(item)
+                        self._on_frame(item)
                     elif item is not None:
                         log.warning("%s", item.message)
-                    self._announce(self._debouncer.see(item))
+                    self._announce(self._debouncer.update(item))
                     if self._stopping:
                         break
         except Exception as error:  # raised again by whoever waits for the server
@@ -121,14 +121,14 @@ class Service:
                 camera.latest = None
                 self._tell_watchers(camera)
             self.ended.set()
-            self._new_event.ring()
+            self._new_event.notify()
 
-    def _see(self, result: Result) -> None:
+    def _on_frame(self, result: Result) -> None:
         camera = self.cameras[result.lane]
         is_first = camera.latest is None
-        camera.see(result)
-        self.lessons.see(result)
-        self.sightings.see(result)
+        camera.update(result)
+        self.lessons.update(result)
+        self.unknowns.update(result)
         if is_first:
             self._tell_watchers(camera)
 
@@ -138,11 +138,11 @@ class Service:
 
     def _announce(self, events: list[Event]) -> None:
         for event in events:
-            self.cameras[event.lane].hear(event)
+            self.cameras[event.lane].on_event(event)
             self.event_counts[event.lane, event.kind] += 1
             self._events.append((self.last_event + 1, event))
             self.last_event += 1
             for listener in self.listeners:
                 listener(event)
             self._tell_watchers(self.cameras[event.lane])
-            self._new_event.ring()
+            self._new_event.notify()

@@ -7,7 +7,7 @@ import numpy as np
 from edgefsl_runtime.detection.plain import locate
 from edgefsl_runtime.detection.regions import BoxesLike, Regions
 from edgefsl_runtime.embedding.embedder import Embedder
-from edgefsl_runtime.enrollment.collecting import Material
+from edgefsl_runtime.enrollment.collecting import EnrollInput
 from edgefsl_runtime.enrollment.report import EnrollReport
 from edgefsl_runtime.enrollment.subject import picture_of
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Member
@@ -34,7 +34,7 @@ def picture_in(image: np.ndarray, box: Box, *, find: bool) -> np.ndarray:
 def teach(
     recognizer: Recognizer,
     name: str | None,
-    material: Material,
+    material: EnrollInput,
     *,
     negative: bool = False,
     roi: BoxesLike | None = None,

@@ -23,13 +23,13 @@ log = logging.getLogger(__name__)
 
 MOST = 12
 NAMELESS_FOR = 0.8
-"""Seconds without a name that make a sighting. Less is an object on its way in or out."""
+"""Seconds without a name that make an unknown. Less is an object on its way in or out."""
 _LOOK_EVERY = 2.0
-_SAME_THING = 0.85  # the cosine between two embeddings from which they are one sighting
+_SAME_THING = 0.85  # the cosine between two embeddings from which they show one thing
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class Unknown:
     id: str
     source: str
     timestamp: float
@@ -42,16 +42,16 @@ class Sighting:
         return {"id": self.id, "source": self.source, "timestamp": self.timestamp, "nearest": self.nearest}
 
 
-class Sightings:
+class RecentUnknowns:
     """The frame loop only hands pictures over. Comparing them is done beside it, and skipped while that is busy."""
 
     def __init__(self, recognizer: Recognizer) -> None:
         self._recognizer = recognizer
         self._lock = threading.Lock()
-        self._worker = ThreadPoolExecutor(1, thread_name_prefix="edgefsl-sightings")
+        self._worker = ThreadPoolExecutor(1, thread_name_prefix="edgefsl-unknowns")
         self._task: Future[None] | None = None
         self._due: dict[int, dict[int, float]] = {}
-        self._recent: list[Sighting] = []
+        self._recent: list[Unknown] = []
         self._dismissed: deque[np.ndarray] = deque(maxlen=4 * MOST)
         self._revision: str | None = None
         self._empty_scenes: list[np.ndarray] = []
@@ -59,7 +59,7 @@ class Sightings:
     def close(self) -> None:
         self._worker.shutdown()
 
-    def see(self, result: Result) -> None:
+    def update(self, result: Result) -> None:
         earlier, due = self._due.get(result.lane, {}), {}
         for index, prediction in enumerate(result.predictions):
             if prediction.label is None:
@@ -70,20 +70,20 @@ class Sightings:
                     self._task = self._worker.submit(self._consider, result, prediction)
         self._due[result.lane] = due
 
-    def recent(self) -> list[Sighting]:
+    def recent(self) -> list[Unknown]:
         """Newest first. Those that have got a name since are gone."""
         with self._lock:
             self._follow_gallery()
             return self._recent[::-1]
 
-    def get(self, identity: str) -> Sighting | None:
+    def get(self, identity: str) -> Unknown | None:
         return next((each for each in self._recent if each.id == identity), None)
 
-    def remove(self, sighting: Sighting, *, for_good: bool = False) -> None:
+    def remove(self, unknown: Unknown, *, for_good: bool = False) -> None:
         with self._lock:
-            self._recent = [each for each in self._recent if each.id != sighting.id]
+            self._recent = [each for each in self._recent if each.id != unknown.id]
             if for_good:
-                self._dismissed.append(sighting.embedding)
+                self._dismissed.append(unknown.embedding)
 
     def _consider(self, result: Result, prediction: Prediction) -> None:
         try:
@@ -92,11 +92,11 @@ class Sightings:
             embedding = self._recognizer.embedder.embed([shot.plain])[0]
             with self._lock:
                 self._follow_gallery()
-                self._keep(Sighting(secrets.token_hex(8), result.source, time.time(), shot.picture.copy(), embedding))
+                self._keep(Unknown(secrets.token_hex(8), result.source, time.time(), shot.picture.copy(), embedding))
         except EdgeFSLError as error:
-            log.debug("No sighting was kept: %s", error)  # the frame loop meets the same error, and reports it
+            log.debug("No unknown was kept: %s", error)  # the frame loop meets the same error, and reports it
 
-    def _keep(self, new: Sighting) -> None:
+    def _keep(self, new: Unknown) -> None:
         for position, each in enumerate(self._recent):
             if each.embedding @ new.embedding >= _SAME_THING:
                 # The picture stays, as someone may be about to teach the one they are looking at.
@@ -104,12 +104,12 @@ class Sightings:
                 return
         self._recent = [*self._recent, *self._still_unknown([new])][-MOST:]
 
-    def _still_unknown(self, sightings: list[Sighting]) -> list[Sighting]:
-        sightings = [each for each in sightings if not self._is_ruled_out(each.embedding)]
-        answers = self._recognizer.predict_batch([each.picture for each in sightings]) if sightings else []
+    def _still_unknown(self, unknowns: list[Unknown]) -> list[Unknown]:
+        unknowns = [each for each in unknowns if not self._is_ruled_out(each.embedding)]
+        answers = self._recognizer.predict_batch([each.picture for each in unknowns]) if unknowns else []
         return [
             replace(each, nearest=tuple(candidate.label for candidate in answer.candidates))
-            for each, answer in zip(sightings, answers, strict=True)
+            for each, answer in zip(unknowns, answers, strict=True)
             if answer.label is None
         ]
 

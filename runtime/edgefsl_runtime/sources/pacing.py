@@ -13,14 +13,16 @@ _GIVING_UP = 5.0  # if skipping does not help either, the camera's clock is at f
 _IDLE = 3  # packets in a row that had to be waited for, which shows that none is queued
 
 
-class Fate(enum.Enum):
+class PacketAction(enum.Enum):
     ANSWER = enum.auto()
     DECODE = enum.auto()
     """Too old to answer for, but later frames are built on it."""
     SKIP = enum.auto()
 
 
-def pace(packets: Iterable[Packet], period: float, *, rtsp_timeout: float | None) -> Iterator[tuple[Packet, Fate]]:
+def pace(
+    packets: Iterable[Packet], period: float, *, rtsp_timeout: float | None
+) -> Iterator[tuple[Packet, PacketAction]]:
     """Each packet of one connection, and what to do with it. The caller does that before it asks for the next.
 
     Only the caller's own time puts it behind, so a slow network loses no frame.
@@ -49,7 +51,7 @@ def pace(packets: Iterable[Packet], period: float, *, rtsp_timeout: float | None
             opening_until = 0.0
         # FFmpeg holds an RTSP frame back until the next one starts, so the last before a stall comes at the timeout.
         is_old = behind > _LATE or now < opening_until or (rtsp_timeout is not None and waited > rtsp_timeout)
-        yield packet, Fate.SKIP if needs_key_frame else Fate.DECODE if is_old else Fate.ANSWER
+        yield packet, PacketAction.SKIP if needs_key_frame else PacketAction.DECODE if is_old else PacketAction.ANSWER
         asked = monotonic()
         # One stall, however long, does not use up the time to catch up in.
         late_for = 0.0 if behind <= _LATE else late_for + min(waited + asked - now, _CATCHING_UP / 2)

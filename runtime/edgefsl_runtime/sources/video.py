@@ -17,7 +17,7 @@ from av.video.reformatter import VideoReformatter
 from edgefsl_runtime.common.parallel import core_count
 from edgefsl_runtime.errors import SourceError
 from edgefsl_runtime.sources.frames import SILENCE, Frame, Notice, Unreachable
-from edgefsl_runtime.sources.pacing import Fate, pace
+from edgefsl_runtime.sources.pacing import PacketAction, pace
 from edgefsl_runtime.sources.photos import MAX_PIXELS
 from edgefsl_runtime.sources.source import Kind, Source
 
@@ -89,19 +89,19 @@ def _read_frames(container: InputContainer, source: Source, *, live: bool) -> It
     index = packets = 0
     timeout = READ_TIMEOUT if source.location.startswith("rtsp") else None
     demuxed = container.demux(stream)
-    for packet, fate in (
-        pace(demuxed, clock.period, rtsp_timeout=timeout) if live else zip(demuxed, repeat(Fate.ANSWER))
+    for packet, action in (
+        pace(demuxed, clock.period, rtsp_timeout=timeout) if live else zip(demuxed, repeat(PacketAction.ANSWER))
     ):
         packets += packet.size > 0
         captured, pictures = time.monotonic(), []
-        if fate is not Fate.SKIP:
+        if action is not PacketAction.SKIP:
             with _decoding_turns(), suppress(av.InvalidDataError):  # a damaged packet; the next key frame mends it
                 decoded = packet.decode()
-                for frame in decoded if fate is Fate.ANSWER else ():
+                for frame in decoded if action is PacketAction.ANSWER else ():
                     assert isinstance(frame, av.VideoFrame)
                     image = _upright(reformatter, frame, float(stream.sample_aspect_ratio or 1))
                     pictures.append((image, clock.tick(frame)))
-        index += fate is not Fate.ANSWER and index > 0  # from the first frame on, it counts as dropped
+        index += action is not PacketAction.ANSWER and index > 0  # from the first frame on, it counts as dropped
         for image, at in pictures:
             yield Frame(image, source.name, index, at, live=live, captured=captured)
             index += 1

@@ -16,14 +16,14 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
 from edgefsl_runtime.errors import EdgeFSLError, InputError, SourceError
-from edgefsl_runtime.server.http.auth import Access, Guard
+from edgefsl_runtime.server.http.auth import Access, AuthMiddleware
 from edgefsl_runtime.server.http.metrics import registry_of
 from edgefsl_runtime.server.http.routes import gallery as gallery_api
 from edgefsl_runtime.server.http.routes import live as live_api
 from edgefsl_runtime.server.http.routes import photos as photo_api
 from edgefsl_runtime.server.http.routes import teaching as teaching_api
 from edgefsl_runtime.server.http.schemas import Failure
-from edgefsl_runtime.server.http.uploads import Turns
+from edgefsl_runtime.server.http.uploads import UploadLimiter
 from edgefsl_runtime.server.service import Service
 from edgefsl_runtime.server.virtual_cameras import Busy
 
@@ -40,8 +40,14 @@ def create_app(service: Service, access: Access) -> ASGIApp:
         redoc_url=None,
         responses={"4XX": {"model": Failure, "description": "What is wrong, and the remedy"}},
     )
-    app.state.service, app.state.turns, app.state.checks = service, Turns(), gallery_api.Checks(service.recognizer)
-    described = [Depends(HTTPBearer(auto_error=False))] if access.token else []  # for OpenAPI; `Guard` enforces it
+    app.state.service, app.state.limiter, app.state.checks = (
+        service,
+        UploadLimiter(),
+        gallery_api.Checks(service.recognizer),
+    )
+    described = (
+        [Depends(HTTPBearer(auto_error=False))] if access.token else []
+    )  # for OpenAPI; `AuthMiddleware` enforces it
     for router in (photo_api.asking, photo_api.teaching, teaching_api.router, gallery_api.router, live_api.router):
         app.include_router(router, dependencies=described)
     for kind in (EdgeFSLError, HTTPException, RequestValidationError, ClientDisconnect, OSError):
@@ -76,7 +82,7 @@ def create_app(service: Service, access: Access) -> ASGIApp:
         """Figures for Prometheus."""
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
-    return Guard(app, access)
+    return AuthMiddleware(app, access)
 
 
 async def _explain(request: Request, error: Exception) -> Response:

@@ -78,7 +78,7 @@ class Access:
         return self.token is not None and _same(given, self.token)
 
 
-class Guard:
+class AuthMiddleware:
     """Stands before everything, so that no route can forget a check."""
 
     def __init__(self, app: ASGIApp, access: Access) -> None:

@@ -12,7 +12,7 @@ from edgefsl_runtime.server.service import Service
 
 
 class _ServiceCollector(Collector):
-    """Reads the station when asked, so that the frame loop pays nothing for being measured."""
+    """Reads the service when asked, so that the frame loop pays nothing for being measured."""
 
     def __init__(self, service: Service) -> None:
         self._service = service

@@ -18,7 +18,7 @@ from edgefsl_runtime.errors import InputError, SourceError
 MOST_BOXES = 256
 
 
-class Turns:
+class UploadLimiter:
     """How many uploads are worked on at once: a photo at the size limit takes about a gigabyte to decode.
 
     Those that wait hold no thread, and teaching, which can take minutes, never holds up a question.
@@ -28,17 +28,17 @@ class Turns:
         self.asking, self.teaching = asyncio.Semaphore(max(2, core_count() // 2)), asyncio.Semaphore(2)
 
 
-def turns_of(request: Request) -> Turns:
-    return request.app.state.turns
+def limiter_of(request: Request) -> UploadLimiter:
+    return request.app.state.limiter
 
 
-async def turn_to_ask(request: Request) -> AsyncIterator[None]:
-    async with turns_of(request).asking:
+async def predict_slot(request: Request) -> AsyncIterator[None]:
+    async with limiter_of(request).asking:
         yield
 
 
-async def turn_to_teach(request: Request) -> AsyncIterator[None]:
-    async with turns_of(request).teaching:
+async def enroll_slot(request: Request) -> AsyncIterator[None]:
+    async with limiter_of(request).teaching:
         yield
 
 

@@ -25,7 +25,7 @@ _KEEP_ALIVE = 15
 _LARGE_MESSAGE = 64 * 2**10
 
 
-class Broker:
+class MqttClient:
     """No method waits for the network unless it says so. Callbacks run on the network's thread, and must be brief."""
 
     def __init__(self, address: BrokerAddress, device: str) -> None:
@@ -50,7 +50,7 @@ class Broker:
         client.on_connect, client.on_connect_fail, client.on_disconnect = self._opened, self._failed, self._closed
         client.on_socket_open = _send_at_once
 
-    def __enter__(self) -> "Broker":
+    def __enter__(self) -> "MqttClient":
         self._client.connect_async(self.address.host, self.address.port, _KEEP_ALIVE)
         self._client.loop_start()
         return self

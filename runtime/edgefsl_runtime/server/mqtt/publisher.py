@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from edgefsl_runtime.pipeline.events import Event, EventKind
 from edgefsl_runtime.server.camera import Camera
-from edgefsl_runtime.server.mqtt.connection import Broker
+from edgefsl_runtime.server.mqtt.connection import MqttClient
 from edgefsl_runtime.server.service import Service
 
 DISCOVERY_PREFIX = "homeassistant"
@@ -18,10 +18,10 @@ DISCOVERY_PREFIX = "homeassistant"
 class Publisher:
     """Objects' names go in payloads only. Topics hold nothing but the device's name and cameras' numbers."""
 
-    def __init__(self, service: Service, broker: Broker, *, discovery: bool = True) -> None:
+    def __init__(self, service: Service, broker: MqttClient, *, discovery: bool = True) -> None:
         self._service, self._broker = service, broker
         self._lock = threading.Lock()  # or a state that was read first could be sent last
-        service.listeners.append(self._hear)
+        service.listeners.append(self._on_event)
         service.watchers.append(self._send_state)
         service.links["mqtt"] = broker.to_dict
         cameras = f"{broker.root}/camera/+/availability"
@@ -31,7 +31,7 @@ class Publisher:
             broker.on_connect += [lambda: broker.subscribe(f"{DISCOVERY_PREFIX}/status"), self._describe]
         broker.on_connect += [self._send_states, lambda: broker.subscribe(cameras)]
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         # `event_type` is what Home Assistant looks for.
         self._broker.send(f"{self._broker.root}/events", _json({**event.to_dict(), "event_type": event.kind}))
 

@@ -100,4 +100,4 @@ def undo(service: TheService, undoing: Undoing | None = None) -> dict[str, str |
 def _editing(recognizer: Recognizer) -> Iterator[Gallery]:
     """An edit is answered once every later request will show it. The cameras go on meanwhile, with the old head."""
     yield recognizer.gallery
-    recognizer.enroller.head_cache.refresh()
+    recognizer.refresh()

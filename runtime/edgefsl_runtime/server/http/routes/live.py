@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 
 from edgefsl_runtime.detection.regions import Regions
 from edgefsl_runtime.server.http.schemas import TheCamera, TheService
-from edgefsl_runtime.server.http.uploads import turns_of
+from edgefsl_runtime.server.http.uploads import limiter_of
 from edgefsl_runtime.server.jpegs import annotated_jpeg, frame_json, offline_jpeg, tile_jpeg
 from edgefsl_runtime.sources.photos import read_photo
 
@@ -100,7 +100,7 @@ async def send_frame(
     if service.browser is None:
         raise HTTPException(409, "This server has cameras of its own. To name a photo, use /api/predict.")
     content, min_side = io.BytesIO(await request.body()), None if service.regions.boxes else 1080
-    async with turns_of(request).asking:
+    async with limiter_of(request).asking:
         image = await asyncio.to_thread(read_photo, content, min_side=min_side)
     Regions(service.regions.boxes).crop(image, image.shape[1::-1])  # in the frame loop, this error would be fatal
     before = camera.latest

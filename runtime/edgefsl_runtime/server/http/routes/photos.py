@@ -10,11 +10,11 @@ from fastapi import APIRouter, Depends, File, Form, HTTPException, UploadFile
 from edgefsl_runtime.detection.regions import BoxesLike, Regions
 from edgefsl_runtime.embedding.views import PICTURE_SIDE
 from edgefsl_runtime.enrollment.checkup import SimilarView
-from edgefsl_runtime.enrollment.collecting import Material
+from edgefsl_runtime.enrollment.collecting import EnrollInput
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.results.names import clean_name
 from edgefsl_runtime.server.http.schemas import Answers, Subject, TheService, Thing
-from edgefsl_runtime.server.http.uploads import parse_boxes, saved, turn_to_ask, turn_to_teach
+from edgefsl_runtime.server.http.uploads import enroll_slot, parse_boxes, predict_slot, saved
 from edgefsl_runtime.server.service import Service
 from edgefsl_runtime.server.taught import EnrollResponse, picture_in, teach
 from edgefsl_runtime.sources.photos import read_photo
@@ -22,8 +22,8 @@ from edgefsl_runtime.sources.source import Kind, Source
 
 _PHOTOS_AT_ONCE = 10
 
-asking = APIRouter(prefix="/api", tags=["recognise"], dependencies=[Depends(turn_to_ask)])
-teaching = APIRouter(prefix="/api", tags=["teach"], dependencies=[Depends(turn_to_teach)])
+asking = APIRouter(prefix="/api", tags=["recognise"], dependencies=[Depends(predict_slot)])
+teaching = APIRouter(prefix="/api", tags=["teach"], dependencies=[Depends(enroll_slot)])
 
 Photo = Annotated[UploadFile, File(description="A photo in any format that `edgefsl predict` reads.")]
 Boxes = Annotated[str | None, Form(description="`x1,y1,x2,y2` in pixels, or a JSON list of such boxes.")]
@@ -64,7 +64,7 @@ def enroll(
     name, boxes = Subject(name=name, empty=empty).checked_name(), parse_boxes(roi)
     finds = service.finds(boxes, find)
     with saved(images) as uploads:
-        material: Material
+        material: EnrollInput
         if frames:
             material = Source(Kind.MEMORY, "", "The video", _unless_stopping(service, uploads.paths))
         elif len(images) > 1:

@@ -48,28 +48,28 @@ async def cancel_lesson(service: TheService, lesson: str) -> None:
 @router.get("/sightings", tags=["sightings"])
 def list_sightings(service: TheService) -> list[dict[str, Any]]:
     """Recent things that had no name, newest first."""
-    return [sighting.to_dict() for sighting in service.sightings.recent()]
+    return [sighting.to_dict() for sighting in service.unknowns.recent()]
 
 
 @router.get("/sightings/{sighting}.jpg", tags=["sightings"], response_class=Response)
 def sighting_picture(service: TheService, sighting: str) -> Response:
     """A sighting's picture."""
-    return Response(encode(found(service.sightings.get(sighting), "sighting").picture), media_type="image/jpeg")
+    return Response(encode(found(service.unknowns.get(sighting), "sighting").picture), media_type="image/jpeg")
 
 
 @router.post("/sightings/{sighting}/enroll", tags=["sightings"])
 def enroll_sighting(service: TheService, sighting: str, teaching: Teaching) -> EnrollResponse:
     """Teach a sighting's picture."""
-    seen = found(service.sightings.get(sighting), "sighting any more")
+    seen = found(service.unknowns.get(sighting), "sighting any more")
     taught = teach(service.recognizer, teaching.checked_name(), seen.picture, negative=teaching.negative)
-    service.sightings.remove(seen)
+    service.unknowns.remove(seen)
     return taught
 
 
 @router.delete("/sightings/{sighting}", tags=["sightings"], status_code=204)
 def dismiss_sighting(service: TheService, sighting: str) -> None:
     """Drop a sighting. The same thing is not listed again."""
-    service.sightings.remove(found(service.sightings.get(sighting), "sighting"), for_good=True)
+    service.unknowns.remove(found(service.unknowns.get(sighting), "sighting"), for_good=True)
 
 
 def _start(service: Service, camera: Camera, teaching: CameraTeaching, seconds: float | None) -> Lesson:
@@ -86,6 +86,6 @@ def _start(service: Service, camera: Camera, teaching: CameraTeaching, seconds: 
             return teach(service.recognizer, name, lesson.source, negative=teaching.negative, roi=boxes, find=find)
         embedder = HeadStart(service.recognizer.embedder)
         frames = embedder.candidates(lesson, Regions.of(boxes))
-        return teach(service.recognizer, name, frames, roi=boxes, embedder=embedder)
+        return teach(service.recognizer, name, frames, roi=boxes, embedder=embedder)  # type: ignore[arg-type]
 
     return service.lessons.start(camera, latest.image, learn, seconds)

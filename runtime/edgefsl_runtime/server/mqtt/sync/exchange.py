@@ -18,7 +18,7 @@ from edgefsl_runtime.errors import EdgeFSLError, InputError, SourceError
 from edgefsl_runtime.gallery.ledger import Ledger, digests_in, merge, newer, read_ledger, stored_digests
 from edgefsl_runtime.recognizer import Recognizer
 from edgefsl_runtime.server.mqtt.address import topic_word
-from edgefsl_runtime.server.mqtt.connection import GOODBYE, Broker
+from edgefsl_runtime.server.mqtt.connection import GOODBYE, MqttClient
 from edgefsl_runtime.server.mqtt.sync.messages import parse_ledger, parse_picture, write_ledger
 from edgefsl_runtime.server.mqtt.sync.pages import revise
 
@@ -36,7 +36,7 @@ _MOST_HELLOS = 5
 class Exchange:
     """Keeps a recogniser's gallery in step with the shared one called `name`. All the work is on one thread."""
 
-    def __init__(self, recognizer: Recognizer, broker: Broker, name: str) -> None:
+    def __init__(self, recognizer: Recognizer, broker: MqttClient, name: str) -> None:
         self._recognizer, self._gallery, self._broker, self._name = recognizer, recognizer.gallery, broker, name
         self._root = f"{broker.address.prefix}/galleries/{topic_word(name)}"
         self._lock, self._wake, self._stop = threading.Lock(), threading.Event(), threading.Event()
@@ -176,7 +176,7 @@ class Exchange:
         if lacking <= self._wanted or len(self._staged) >= _MOST_STAGED:
             ready = {key: each for key, each in news.items() if not each.pairing or each.pairing.digest not in lacking}
             if ready:
-                merge(self._gallery, self._recognizer.enroller.identity, ready, self._staged)
+                merge(self._gallery, self._recognizer.identity, ready, self._staged)
                 self._staged = {}
                 self._look()
                 news = newer(news, self._own)
