@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from edgefsl.cli.options import PATH, find_option, json_option, open_recognizer, recognizer_options, roi_option
+from edgefsl.cli.options import PATH, json_option, open_recognizer, recognizer_options, region_options
 from edgefsl.cli.output import print_reports, progress_bar
 
 
@@ -25,8 +25,7 @@ from edgefsl.cli.output import print_reports, progress_bar
 @click.option("--server", metavar="URL", help="Teach a running `edgefsl serve`: with no SOURCE, from its camera.")
 @click.option("--camera", type=click.IntRange(0), default=0, help="Which of the server's cameras, counted from 0.")
 @click.option("--token", envvar="EDGEFSL_TOKEN", help="The server's token.")
-@roi_option
-@find_option
+@region_options
 @recognizer_options
 @json_option
 def command(
@@ -52,11 +51,11 @@ def command(
     from edgefsl_runtime.results.names import clean_name
     from edgefsl_runtime.sources.source import parse_source, parse_sources
 
-    lessons: Any
+    objects: Any
     if folders is not None:
         if arguments or negative or empty:
             raise click.UsageError("--folders takes the names from its subfolders; give nothing else.")
-        lessons = class_folders(folders)
+        objects = class_folders(folders)
     else:
         if len(arguments) < (not empty) + (server is None) or (empty and negative):
             raise click.UsageError("Give NAME SOURCE..., or --empty SOURCE..., or --folders DIR.")
@@ -67,7 +66,7 @@ def command(
         ):
             raise click.UsageError("The object's NAME comes first, and this looks like a SOURCE. Give NAME SOURCE...")
         name, sources = (None, arguments) if empty else (clean_name(arguments[0]), arguments[1:])
-        lessons = {name: parse_sources(sources) if sources else []}
+        objects = {name: parse_sources(sources) if sources else []}
     how = {"roi": roi, "find": find, "seconds": seconds}
     reports: Iterable[EnrollReport]
     if server is not None:
@@ -76,16 +75,14 @@ def command(
         client = click.get_current_context().with_resource(closing(HttpClient(server, token)))
         reports = (
             report
-            for each, material in lessons.items()
-            for report in client.enroll(
-                each, list(map(parse_source, material)), camera=camera, negative=negative, **how
-            )
+            for each, given in objects.items()
+            for report in client.enroll(each, list(map(parse_source, given)), camera=camera, negative=negative, **how)
         )
     elif negative or empty:
-        reports = [open_recognizer(options).enroll_negative(name, lessons[name], **how)]
+        reports = [open_recognizer(options).enroll_negative(name, objects[name], **how)]
     else:
         progress = progress_bar("objects") if folders else iter
-        reports = open_recognizer(options).enroll_many(lessons, progress=progress, **how)
+        reports = open_recognizer(options).enroll_many(objects, progress=progress, **how)
     print_reports(reports, as_json=as_json)
 
 

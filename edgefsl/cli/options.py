@@ -8,6 +8,7 @@ import click
 
 from edgefsl.cli.output import note
 from edgefsl_runtime.common.atomic import expand_home
+from edgefsl_runtime.detection.finder import FINDERS, resolve_finder
 from edgefsl_runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,26 +27,35 @@ class _HomePath(click.Path):
 PATH = _HomePath(path_type=Path)
 
 
-def _check_device(context: click.Context, parameter: click.Parameter, value: str) -> str:
+def _callback(convert: Callable[[Any], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:
+    """An option's callback, for which input that the runtime refuses is wrong usage."""
+
+    def callback(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
+        try:
+            return convert(value)
+        except InputError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return callback
+
+
+@_callback
+def _check_device(value: str) -> str:
     from edgefsl_runtime.backends.registry import parse_device
 
-    try:
-        parse_device(value)
-    except InputError as error:
-        raise click.BadParameter(str(error)) from None
+    parse_device(value)
     return value
 
 
-def _parse_boxes(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> Any:
+@_callback
+def _parse_boxes(values: tuple[str, ...]) -> Any:
     from edgefsl_runtime.detection.regions import Regions
 
-    try:
-        return Regions.of([value.split(",") for value in values] or None).boxes  # type: ignore[arg-type]
-    except InputError as error:
-        raise click.BadParameter(str(error)) from None
+    return Regions.of([value.split(",") for value in values] or None).boxes  # type: ignore[arg-type]
 
 
-def _gallery_or_default(context: click.Context, parameter: click.Parameter, value: str | None) -> Path:
+@_callback
+def _gallery_or_default(value: str | None) -> Path:
     from edgefsl_runtime.enrollment.binding import default_gallery_path
 
     if value == "":
@@ -90,10 +100,23 @@ weights_option = click.option(
     help="How class weights are made. Attention needs a model trained with its generator.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines, and nothing else.")
-roi_option = click.option(
-    "--roi", multiple=True, metavar="X1,Y1,X2,Y2", callback=_parse_boxes, help="Look only at this box. May be repeated."
+region_options = group_options(
+    click.option(
+        "--roi",
+        multiple=True,
+        metavar="X1,Y1,X2,Y2",
+        callback=_parse_boxes,
+        help="Look only at this box. May be repeated.",
+    ),
+    click.option("--find", is_flag=True, help="Locate the objects in each frame, and take them one by one."),
+    click.option(
+        "--finder",
+        default="auto",
+        metavar="|".join(["auto", *FINDERS]),
+        callback=_callback(resolve_finder),
+        help="How --find looks.",
+    ),
 )
-find_option = click.option("--find", is_flag=True, help="Locate the objects in each frame, and take them one by one.")
 rule_options = group_options(
     weights_option,
     click.option(

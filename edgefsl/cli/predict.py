@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgefsl.cli.options import find_option, json_option, open_recognizer, recognizer_options, roi_option
+from edgefsl.cli.options import json_option, open_recognizer, recognizer_options, region_options
 from edgefsl.cli.output import describe, note, print_outcome
 
 if TYPE_CHECKING:
     from edgefsl_runtime.recognizer import Recognizer
+    from edgefsl_runtime.results.predictions import Result
 
 _MANY = 10
 
@@ -18,13 +19,11 @@ _MANY = 10
 @click.command("predict")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @click.option("--explain", is_flag=True, help="Also name the stored views that each answer most resembles.")
-@roi_option
-@find_option
+@region_options
 @recognizer_options
 @json_option
 def command(paths: tuple[str, ...], explain: bool, roi: Any, find: bool, as_json: bool, **options: Any) -> None:
     """Name what photos show. A PATH is a photo, or a folder of photos at any depth."""
-    from edgefsl_runtime.detection.regions import Regions
     from edgefsl_runtime.sources.frames import Notice
     from edgefsl_runtime.sources.source import gather_photos
 
@@ -45,8 +44,7 @@ def command(paths: tuple[str, ...], explain: bool, roi: Any, find: bool, as_json
                 )
                 text, predictions = describe(item.predictions), [each.to_dict() for each in item.predictions]
                 if explain:
-                    seen = recognizer.predictor.prepare(item.image, Regions.of(roi, find=find)).images
-                    text += _explain(recognizer, seen, predictions)
+                    text += _explain(recognizer, item, predictions)
                 print_outcome(
                     f"{item.source}: {text}", {"source": item.source, "predictions": predictions}, as_json=as_json
                 )
@@ -60,12 +58,18 @@ def command(paths: tuple[str, ...], explain: bool, roi: Any, find: bool, as_json
         raise click.ClickException("None of the photos could be used.")
 
 
-def _explain(recognizer: "Recognizer", seen: list[Any], records: list[dict[str, Any]]) -> str:
+def _explain(recognizer: "Recognizer", result: "Result", records: list[dict[str, Any]]) -> str:
     """Give each prediction's record the stored views that its region most resembles, and return them as text."""
-    text = ""
-    for region, record in zip(seen, records, strict=True):
-        if record["candidates"]:
-            views = recognizer.similar_views(region, record["candidates"][0]["label"])
+    from edgefsl_runtime.detection.cutout import cut_out
+
+    text, size = "", recognizer.model.manifest.size
+    for prediction, record in zip(result.predictions, records, strict=True):
+        if prediction.candidates:
+            label = prediction.candidates[0].label
+            if prediction.detection:
+                views = recognizer.similar_views(cut_out(result.image, prediction.detection, size), label)
+            else:  # the box of a whole photo that was decoded small is clipped to it
+                views = recognizer.similar_views(result.image, label, roi=prediction.box)
             record["views"] = [asdict(view) for view in views]
             text += "".join(f"\n  like view {view.view[:8]} of {view.name} {view.score:.2f}" for view in views)
     return text

@@ -7,15 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgefsl.cli.options import (
-    PATH,
-    find_option,
-    group_options,
-    json_option,
-    open_recognizer,
-    recognizer_options,
-    roi_option,
-)
+from edgefsl.cli.options import PATH, group_options, json_option, open_recognizer, recognizer_options, region_options
 from edgefsl.cli.output import describe, note, print_json, print_outcome
 
 if TYPE_CHECKING:
@@ -39,8 +31,7 @@ debouncing_options = group_options(
     "--events", is_flag=True, help="Print only when an object appears or leaves, or a camera goes or returns."
 )
 @debouncing_options
-@roi_option
-@find_option
+@region_options
 @recognizer_options
 @json_option
 def command(
@@ -62,7 +53,6 @@ def command(
     A SOURCE is a video, a camera index, /dev/video0, csi://0, an rtsp:// or http(s):// URL, a GStreamer pipeline,
     a photo or a folder. Without --json, a line is printed only when the answer changes.
     """
-    from edgefsl_runtime.detection.regions import Regions
     from edgefsl_runtime.display.playback import play
     from edgefsl_runtime.pipeline.events import LINGER, SETTLE, EventDebouncer
     from edgefsl_runtime.sources.frames import Notice
@@ -70,7 +60,8 @@ def command(
 
     parsed = parse_sources(sources)
     recognizer = open_recognizer(options, to_recognise=True)
-    watched = recognizer.watch(*parsed, roi=roi, find=find, reuse=reuse, reduced=not (show or save))
+    regions = recognizer.regions(roi, find=find)
+    watched = recognizer.watch(*parsed, roi=regions, reuse=reuse, reduced=not (show or save))
     shown: dict[int, tuple] = {}
     dropped: dict[int, int] = {}
     count, start = 0, time.monotonic()
@@ -78,9 +69,7 @@ def command(
     try:
         with (
             suppress(KeyboardInterrupt),
-            closing(
-                play(watched, parsed, recognizer, regions=Regions.of(roi, find=find), show=show, save=save)
-            ) as items,
+            closing(play(watched, parsed, recognizer, regions=regions, show=show, save=save)) as items,
         ):
             for item in items:
                 if events:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from edgefsl.cli.options import find_option, open_recognizer, recognizer_options, roi_option
+from edgefsl.cli.options import open_recognizer, recognizer_options, region_options
 from edgefsl.cli.output import note
 from edgefsl.cli.run import debouncing_options
 
@@ -27,8 +27,7 @@ _File = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--share", metavar="WORD", help="Share the gallery with the broker's other devices that give this word.")
 @click.option("--discovery/--no-discovery", default=True, help="Describe the device to Home Assistant.")
 @debouncing_options
-@roi_option
-@find_option
+@region_options
 @recognizer_options
 def command(
     sources: tuple[str, ...],
@@ -73,8 +72,9 @@ def command(
         web = WebServer(host, port, token=token, names=allow_host, certificate=certificate, key=key)
         running.enter_context(web)
         recognizer = open_recognizer(options)
+        regions = recognizer.regions(roi, find=find)
         service = Service(
-            recognizer, parsed, roi=roi, find=find, reuse=reuse, settle=settle or SETTLE, linger=linger or LINGER
+            recognizer, parsed, regions=regions, reuse=reuse, settle=settle or SETTLE, linger=linger or LINGER
         )
         if address:
             broker = MqttClient(address, name or default_device_name(web.port))

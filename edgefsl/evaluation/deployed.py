@@ -11,11 +11,10 @@ from edgefsl_runtime.classifier.fitting import attend, fit_head
 from edgefsl_runtime.classifier.rule import Rule
 from edgefsl_runtime.classifier.support_set import SupportSet
 from edgefsl_runtime.classifier.view import PLAIN, ROWS_PER_VIEW
-from edgefsl_runtime.detection.regions import Regions
-from edgefsl_runtime.embedding.views import embed_shots
-from edgefsl_runtime.enrollment.collecting import Collector
+from edgefsl_runtime.embedding.views import Shot, decode_side, embed_shots
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.recognizer import Recognizer
+from edgefsl_runtime.sources.photos import read_photo
 
 _PHOTOS_AT_ONCE = 32
 
@@ -78,10 +77,10 @@ class RuntimeLearner:
         self.base_names = recognizer.model.manifest.base_classes
 
     def show(self, paths: Sequence[Path]) -> RuntimeScorer:
-        embedder = self.recognizer.embedder
+        embedder, size = self.recognizer.embedder, self.recognizer.model.manifest.size
 
         def enrolled(photos: list[int]) -> list[np.ndarray]:
-            shots = Collector(embedder, Regions()).shots([paths[photo] for photo in photos])
+            shots = (Shot.of(read_photo(paths[photo], min_side=decode_side(size)), size) for photo in photos)
             return [view.vectors for view in embed_shots(shots, embedder)]
 
         plain = Embeddings(lambda photos: self.recognizer.embed([paths[photo] for photo in photos]))

@@ -1,6 +1,7 @@
 """The one object that users learn."""
 
 import os
+import threading
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 
@@ -11,22 +12,24 @@ from edgefsl_runtime.classifier.head import Head
 from edgefsl_runtime.classifier.rule import Rule
 from edgefsl_runtime.common.atomic import expand_home
 from edgefsl_runtime.common.parallel import Progress
-from edgefsl_runtime.detection.regions import BoxesLike, Regions
+from edgefsl_runtime.detection.finder import Finder, open_finder, resolve_finder
+from edgefsl_runtime.detection.regions import BoxesLike, Regions, RegionsLike
 from edgefsl_runtime.embedding.loading import open_embedder
 from edgefsl_runtime.enrollment.binding import ModelLike, choose_model
 from edgefsl_runtime.enrollment.checkup import GalleryCheck, SimilarView, check_gallery, similar_views
-from edgefsl_runtime.enrollment.collecting import EnrollInput
+from edgefsl_runtime.enrollment.collecting import EnrollInput, ShotReader
 from edgefsl_runtime.enrollment.contact_sheet import save_contact_sheet
 from edgefsl_runtime.enrollment.enroller import Enroller
 from edgefsl_runtime.enrollment.head_cache import HeadCache
 from edgefsl_runtime.enrollment.report import EnrollReport
+from edgefsl_runtime.enrollment.session import EnrollmentSession
 from edgefsl_runtime.errors import EdgeFSLError, InputError
-from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery, Member
+from edgefsl_runtime.gallery.store import Gallery
 from edgefsl_runtime.gallery.transfer import export_gallery
 from edgefsl_runtime.pipeline.events import LINGER, SETTLE, Event, EventDebouncer, debounce
 from edgefsl_runtime.pipeline.loop import Watch, recognise, results_only
 from edgefsl_runtime.pipeline.predictor import Predictor
-from edgefsl_runtime.results.names import clean_name, no_such_object
+from edgefsl_runtime.results.names import clean_name
 from edgefsl_runtime.results.predictions import Prediction, Result
 from edgefsl_runtime.sources.photos import ImageLike
 from edgefsl_runtime.sources.source import SourceLike, parse_sources
@@ -50,6 +53,7 @@ class Recognizer:
         augment: whether augmented copies count in that mean. Left out: only with the metric.
         base_classes: False hides the classes that the model was trained on.
         candidates: how many of the best classes a prediction lists.
+        finder: how `find=True` locates objects: `auto`, or a finder's name.
     """
 
     def __init__(
@@ -65,8 +69,11 @@ class Recognizer:
         augment: bool | None = None,
         base_classes: bool = True,
         candidates: int = 5,
+        finder: str = "auto",
     ) -> None:
         parse_device(device)
+        self._finder_name, self._finder_lock = resolve_finder(finder), threading.Lock()
+        self._finder: Finder | None = None
         if not isinstance(candidates, int) or candidates < 1:
             raise InputError(f"candidates must be a whole number of at least 1, not {candidates!r}.")
         top = min(candidates, MAX_CANDIDATES)
@@ -86,8 +93,8 @@ class Recognizer:
             self.embedder = resources.enter_context(open_embedder(self.model, device, top=top))
             self._head_cache = HeadCache(self.gallery, self.model, self.identity, rule)
             resources.callback(self._head_cache.close)
-            self.predictor = Predictor(self.embedder, top=top)
-            self.enroller = Enroller(self.gallery, self.embedder, self.identity, self._head_cache)
+            self._predictor = Predictor(self.embedder, top=top)
+            self._enroller = Enroller(self.gallery, self.embedder, self.identity, self._head_cache)
             self._resources: ExitStack | None = resources.pop_all()
 
     def __enter__(self) -> "Recognizer":
@@ -116,12 +123,25 @@ class Recognizer:
         self._require_open()
         self._head_cache.refresh()
 
+    def regions(self, roi: RegionsLike = None, *, find: bool = False) -> Regions:
+        """What `roi` and `find` stand for, as one value that can be given as `roi`. The finder opens on first use."""
+        resources = self._require_open()
+        if isinstance(roi, Regions):
+            return roi
+        if not find:
+            return Regions.of(roi)
+        with self._finder_lock:
+            if self._finder is None:
+                self._finder = open_finder(self._finder_name, self.embedder)
+                resources.callback(self._finder.close)
+        return Regions.of(roi, self._finder)
+
     def enroll(
         self,
         name: str,
         images: EnrollInput,
         *,
-        roi: BoxesLike | None = None,
+        roi: RegionsLike = None,
         find: bool = False,
         seconds: float | None = None,
     ) -> EnrollReport:
@@ -136,29 +156,34 @@ class Recognizer:
         self,
         objects: Mapping[str, EnrollInput],
         *,
-        roi: BoxesLike | None = None,
+        roi: RegionsLike = None,
         find: bool = False,
         seconds: float | None = None,
         progress: Progress = iter,
     ) -> list[EnrollReport]:
         """Teach many objects as one change, which is much faster than one by one."""
-        self._require_open()
-        lessons = [(Member(clean_name(name)), images) for name, images in objects.items()]
-        return self.enroller.teach(lessons, Regions.of(roi, find=find), seconds=seconds, progress=progress)
+        enroller, regions = self._enroller, self.regions(roi, find=find)
+        readers = [(enroller.member(name), ShotReader(enroller, regions, objects[name], seconds)) for name in objects]
+        return enroller.enroll(readers, progress=progress)
 
     def enroll_negative(
         self,
         name: str | None,
         images: EnrollInput,
         *,
-        roi: BoxesLike | None = None,
+        roi: RegionsLike = None,
         find: bool = False,
         seconds: float | None = None,
     ) -> EnrollReport:
         """Teach what the object `name` is not, or with None the empty scene, which is no object at all."""
-        self._require_open()
-        lessons = [(Member(EMPTY_SCENE if name is None else self._known(name), negative=True), images)]
-        return self.enroller.teach(lessons, Regions.of(roi, find=find), seconds=seconds, progress=iter)[0]
+        reader = ShotReader(self._enroller, self.regions(roi, find=find), images, seconds, negative=True)
+        return self._enroller.enroll([(self._enroller.member(name, negative=True), reader)])[0]
+
+    def start_enrollment(
+        self, *, roi: RegionsLike = None, find: bool = False, negative: bool = False
+    ) -> EnrollmentSession:
+        """A session that is fed frames as they come, and is finished with a name or cancelled."""
+        return EnrollmentSession(self._enroller, self.regions(roi, find=find), negative=negative)
 
     def forget(self, name: str, *, purge: bool = False) -> None:
         """Remove an object. `undo` brings it back, unless `purge` has erased its pictures."""
@@ -186,7 +211,7 @@ class Recognizer:
     def import_gallery(self, path: str | os.PathLike[str], *, progress: Progress = iter) -> list[EnrollReport]:
         """Merge in the objects of an exported file, whichever model it was made with."""
         self._require_open()
-        return self.enroller.merge(path, progress=progress)
+        return self._enroller.merge(path, progress=progress)
 
     def check(self, *, sheet: str | os.PathLike[str] | None = None) -> GalleryCheck:
         """Estimate each object's accuracy from its own views, and say what to mend. `sheet` saves a picture of them."""
@@ -200,34 +225,35 @@ class Recognizer:
         self, image: ImageLike, label: str, *, roi: BoxesLike | None = None, count: int = 3
     ) -> list[SimilarView]:
         """The stored views of `label` that the image, or one box of it, most resembles."""
-        label = self._known(label)
-        embedding = self.embedder.embed(self.predictor.prepare(image, Regions.one(roi)).images)[0]
+        self._require_open()
+        label = self._enroller.member(label, negative=True).name
+        embedding = self.embedder.embed(self._predictor.prepare(image, Regions.one(roi)).images)[0]
         return similar_views(self.gallery, self._head_cache.current(), embedding, label, count)
 
     def predict(self, image: ImageLike, *, roi: BoxesLike | None = None) -> Prediction:
         """Name what the image shows, or what one x1, y1, x2, y2 box of it does."""
-        return self.predictor.score([self.predictor.prepare(image, Regions.one(roi))], self._head())[0][0]
+        return self.predict_regions(image, roi=Regions.one(roi))[0]
 
-    def predict_regions(
-        self, image: ImageLike, *, roi: BoxesLike | None = None, find: bool = False
-    ) -> list[Prediction]:
+    def predict_regions(self, image: ImageLike, *, roi: RegionsLike = None, find: bool = False) -> list[Prediction]:
         """A prediction for each of (N, 4) x1, y1, x2, y2 boxes, such as a detector gives."""
-        return self.predictor.score([self.predictor.prepare(image, Regions.of(roi, find=find))], self._head())[0]
+        return self._predictor.score([self._predictor.prepare(image, self.regions(roi, find=find))], self._head())[0]
 
     def predict_batch(self, images: Iterable[ImageLike]) -> list[Prediction]:
         head = self._head()
-        return [regions[0] for batch in self.predictor.batches(images) for regions in self.predictor.score(batch, head)]
+        return [
+            regions[0] for batch in self._predictor.batches(images) for regions in self._predictor.score(batch, head)
+        ]
 
     def embed(self, images: Iterable[ImageLike]) -> np.ndarray:
         """float32 (N, D) unit rows, in the backbone's own space."""
         self._require_open()
         batches = [
-            self.embedder.embed([crops.images[0] for crops in batch]) for batch in self.predictor.batches(images)
+            self.embedder.embed([crops.images[0] for crops in batch]) for batch in self._predictor.batches(images)
         ]
         return np.concatenate([np.zeros((0, self.model.manifest.dimension), np.float32), *batches])
 
     def stream(
-        self, *sources: SourceLike, roi: BoxesLike | None = None, find: bool = False, reuse: bool = True
+        self, *sources: SourceLike, roi: RegionsLike = None, find: bool = False, reuse: bool = True
     ) -> Iterator[Result]:
         """Results for one or many sources: every frame of a file, and the newest of a live source, which reconnects.
 
@@ -238,7 +264,7 @@ class Recognizer:
     def events(
         self,
         *sources: SourceLike,
-        roi: BoxesLike | None = None,
+        roi: RegionsLike = None,
         find: bool = False,
         reuse: bool = True,
         settle: float = SETTLE,
@@ -255,25 +281,21 @@ class Recognizer:
     def watch(
         self,
         *sources: SourceLike,
-        roi: BoxesLike | None = None,
+        roi: RegionsLike = None,
         find: bool = False,
         reuse: bool = True,
         reduced: bool = False,
     ) -> Watch:
         """`stream`, with notices of sources that go offline, and None ten times a second while nothing arrives."""
         self._head()
-        parsed, regions = parse_sources(sources), Regions.of(roi, find=find)
-        return recognise(parsed, regions, self.predictor, lambda: self._head(wait=False), reuse=reuse, reduced=reduced)
+        parsed, regions = parse_sources(sources), self.regions(roi, find=find)
+        return recognise(parsed, regions, self._predictor, lambda: self._head(wait=False), reuse=reuse, reduced=reduced)
 
     def _head(self, *, wait: bool = True) -> Head:
         self._require_open()
         return self._head_cache.current(wait=wait).head
 
-    def _known(self, name: str) -> str:
-        if (name := clean_name(name)) not in (names := self._head().names):
-            raise no_such_object(name, names)
-        return name
-
-    def _require_open(self) -> None:
+    def _require_open(self) -> ExitStack:
         if self._resources is None:
             raise EdgeFSLError("This Recognizer has been closed.")
+        return self._resources

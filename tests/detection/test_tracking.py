@@ -1,3 +1,4 @@
+from edgefsl_runtime.detection.plain import PlainFinder
 from edgefsl_runtime.detection.regions import Regions
 from edgefsl_runtime.detection.tracking import PATIENCE
 from edgefsl_runtime.pipeline.motion_gate import MotionGate
@@ -14,12 +15,12 @@ def follow(scenes, roi=None):
 
 
 def prepare(images, roi=None):
-    stillness = MotionGate(Regions.of(roi, find=True).following(), 32)
-    return [stillness.prepare(Frame(image, "clip", index, index / 30)) for index, image in enumerate(images)]
+    gate = MotionGate(Regions.of(roi, PlainFinder(None)).following(), 32)
+    return [gate.prepare(Frame(image, "clip", index, index / 30)) for index, image in enumerate(images)]
 
 
 def test_still_objects_keep_their_boxes_and_numbers():
-    regions = Regions.of(None, find=True).following()
+    regions = Regions.of(None, PlainFinder(None)).following()
     frames = [regions.prepare(laid("steel", CAN, GEAR, seed=seed)[0], (640, 400), 32) for seed in range(20)]
     assert all(crops.tracks == [1, 2] and crops.boxes == frames[0].boxes for crops in frames)
 

@@ -14,10 +14,11 @@ def serve(tiny_model):
     """Starts servers with the tiny model. Each stops when the test ends."""
     with ExitStack() as running:
 
-        def start(*cameras, recognizer=None, token=None, names=(), **options):
+        def start(*cameras, recognizer=None, token=None, names=(), roi=None, find=False, **options):
             recognizer = recognizer or running.enter_context(Recognizer(tiny_model, device="cpu", **EXACT))
             web = running.enter_context(WebServer(token=token, names=names))
             sources = [getattr(camera, "source", camera) for camera in cameras]
+            options["regions"] = recognizer.regions(roi, find=find)
             service = running.enter_context(Service(recognizer, sources, settle=0.1, linger=0.1, **options))
             web.start(service)
             [url] = web.urls()

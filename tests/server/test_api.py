@@ -13,7 +13,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from edgefsl import Recognizer
-from edgefsl_runtime.server import lessons
+from edgefsl_runtime.server import sessions
 from edgefsl_runtime.server import virtual_cameras as stand_ins
 from edgefsl_runtime.server.jpegs import offline_jpeg
 from edgefsl_runtime.sources import reader, video
@@ -155,13 +155,13 @@ def test_a_lesson_teaches_what_the_camera_saw_while_it_lasted(server, camera):
 def test_a_broken_off_lesson_teaches_nothing(server, camera, monkeypatch):
     lesson = server.post("cameras/0/lessons", {"name": "mug"}, status=201)["lesson"]
     camera.image = None
-    eventually(lambda: server.service.lessons.get(lesson).report.done())
+    eventually(lambda: server.service.sessions.get(lesson).report.done())
     assert "went offline" in server.post(f"lessons/{lesson}/finish", status=400)["error"]
     camera.image = picture(1)
     eventually(lambda: server.service.cameras[0].latest)
-    monkeypatch.setattr(lessons, "LONGEST", 0.1)
+    monkeypatch.setattr(sessions, "LONGEST", 0.1)
     abandoned = server.post("cameras/0/lessons", {"name": "mug"}, status=201)["lesson"]
-    eventually(lambda: server.service.lessons.get(abandoned).report.done())
+    eventually(lambda: server.service.sessions.get(abandoned).report.done())
     assert server.names() == []
 
 

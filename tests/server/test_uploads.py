@@ -14,7 +14,7 @@ from PIL import Image
 
 from edgefsl import Recognizer
 from edgefsl_runtime.server.http import auth as access
-from edgefsl_runtime.server.http.routes import photos as photo_api
+from edgefsl_runtime.server.http.schemas import Teaching
 from edgefsl_runtime.sources.photos import read_photo
 from edgefsl_runtime.sources.source import parse_source
 from tests.pictures import save_clip, save_photos
@@ -123,14 +123,14 @@ def test_every_kind_of_photo_is_read_whatever_it_is_called(server):
 
 
 def test_long_enrolments_hold_up_no_question(serve, monkeypatch):
-    server, started, go_on, teach = serve(), threading.Semaphore(0), threading.Event(), photo_api.teach
+    server, started, go_on, teach = serve(), threading.Semaphore(0), threading.Event(), Teaching.enroll
 
     def slow(*arguments, **options):
         started.release()
         go_on.wait(60)
         return teach(*arguments, **options)
 
-    monkeypatch.setattr(photo_api, "teach", slow)
+    monkeypatch.setattr(Teaching, "enroll", slow)
     with ThreadPoolExecutor(3) as senders:
         reports = [senders.submit(server.enroll, f"thing {seed}", picture(seed)) for seed in range(3)]
         try:

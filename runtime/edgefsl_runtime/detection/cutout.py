@@ -1,18 +1,18 @@
-"""A found object as the network sees it: alone on grey, whatever it lay on."""
+"""A found object as the network sees it: if it has an outline, alone on grey, whatever it lay on."""
 
 from collections.abc import MutableMapping
 
 import cv2
 import numpy as np
 
-from edgefsl_runtime.detection.plain import Detection
 from edgefsl_runtime.detection.surface import DEEPEST_SHADOW, SQUARE, median_colour
 from edgefsl_runtime.imaging.preprocess import resize, resize_to
-from edgefsl_runtime.results.boxes import Box
+from edgefsl_runtime.results.boxes import Box, Detection
 
 _GREY = 128
 _MARGIN = 0.12  # on each side, as a share of the box
 _MOST_WIDENING = 1.25  # towards a square. A long object stays squashed, as it is in a crop that someone teaches.
+_PICTURE_SIDE = 384
 _MATTE_SIDE = 48
 _RIM = 5  # matte pixels inside the outline that may turn out to be surface or shadow
 _UNLIKE = 50.0  # levels from the surface's colour at which a pixel is the object's in any case
@@ -27,7 +27,7 @@ def cut_out(
 
     `mattes` remembers where the surface was cut away, so that noise does not change a still object's picture.
     """
-    x1, y1, x2, y2 = _window(found.box)
+    x1, y1, x2, y2 = found.box if found.outline is None else _window(found.box)
     window_wh = x2 - x1, y2 - y1
     pixels = image[max(y1, 0) : y2, max(x1, 0) : x2]
     if pixels.shape[1::-1] != window_wh:
@@ -35,11 +35,18 @@ def cut_out(
         pixels = cv2.copyMakeBorder(pixels, top, bottom, left, right, cv2.BORDER_REPLICATE)
     width, height = (size if squash else max(1, size * side // max(window_wh)) for side in window_wh)
     pixels = resize_to(pixels, width, height)
+    if found.outline is None:
+        return pixels
     mattes = {} if mattes is None else mattes
     if found not in mattes:
         mattes[found] = _matte(resize(pixels, _MATTE_SIDE), (found.outline - (x1, y1)) / window_wh)
     cover = cv2.cvtColor(cv2.resize(mattes[found], (width, height)), cv2.COLOR_GRAY2BGR)
     return cv2.addWeighted(cv2.multiply(pixels, cover, scale=1 / 255), 1, cover, -_GREY / 255, _GREY)
+
+
+def picture_of(image: np.ndarray, found: Detection) -> np.ndarray:
+    """The uint8 BGR picture that is stored of an object in a frame."""
+    return cut_out(image, found, _PICTURE_SIDE, squash=False)
 
 
 def _window(box: Box) -> Box:

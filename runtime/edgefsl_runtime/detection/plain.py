@@ -1,13 +1,12 @@
-"""Cutting what departs from the surface into objects."""
-
-from dataclasses import dataclass
+"""The finder for a plain surface, which cuts what departs from the surface into objects."""
 
 import cv2
 import numpy as np
 
+from edgefsl_runtime.detection.finder import Finder
 from edgefsl_runtime.detection.surface import SQUARE, ForegroundMap, foreground_map
 from edgefsl_runtime.imaging.preprocess import resize_to
-from edgefsl_runtime.results.boxes import Box
+from edgefsl_runtime.results.boxes import Detection
 
 MOST_OBJECTS = 64
 _SEARCHED_PIXELS = 160 * 100
@@ -23,24 +22,12 @@ _Piece = tuple[np.ndarray, float]
 """An (N, 2) convex outline, and its weight: the area, with faint parts counting less."""
 
 
-@dataclass(frozen=True, eq=False)
-class Detection:
-    box: Box
-    outline: np.ndarray
-    """float32 (N, 2): x, y of the convex outline, in the frame's pixels."""
-    precision: float
-    """The side of a searched pixel, in the frame's pixels."""
-    prominence: float
-    """How much it looks like the picture's subject: large, distinct and central."""
-
-    def coincides(self, other: "Detection") -> bool:
-        """Whether most of the smaller of two outlines lies inside the other."""
-        shared = cv2.intersectConvexConvex(self.outline, other.outline)[0]
-        return 2 * shared > min(cv2.contourArea(self.outline), cv2.contourArea(other.outline))
+class PlainFinder(Finder):
+    def find(self, image: np.ndarray) -> list[Detection]:
+        return locate(image)
 
 
-def locate(image: np.ndarray, origin: tuple[int, int] = (0, 0)) -> list[Detection]:
-    """The objects, from left to right, in a uint8 BGR picture whose top left corner is at `origin` of the frame."""
+def locate(image: np.ndarray) -> list[Detection]:
     height, width = image.shape[:2]
     scale = min(1.0, (_SEARCHED_PIXELS / (height * width)) ** 0.5)
     columns, rows = round(width * scale), round(height * scale)
@@ -50,10 +37,11 @@ def locate(image: np.ndarray, origin: tuple[int, int] = (0, 0)) -> list[Detectio
     found = []
     for hull, weight in _objects(foreground):
         corners = np.array([hull.min(axis=0), hull.max(axis=0) + 1])
-        x1, y1, x2, y2 = np.rint(corners * pixel + origin).astype(int).ravel().tolist()
+        x1, y1, x2, y2 = np.rint(corners * pixel).astype(int).ravel().tolist()
         aside = np.square((corners.mean(axis=0) / (columns, rows) - 0.5) / _MIDDLE).sum()
-        outline = ((hull + 0.5) * pixel + origin).astype(np.float32)
-        found.append(Detection((x1, y1, x2, y2), outline, 1 / scale, weight / scale**2 / (1 + 2 * aside)))
+        outline = ((hull + 0.5) * pixel).astype(np.float32)
+        prominence = weight / scale**2 / (1 + 2 * aside)
+        found.append(Detection((x1, y1, x2, y2), outline=outline, precision=1 / scale, prominence=prominence))
     return sorted(found, key=lambda each: each.box)
 
 

@@ -1,19 +1,21 @@
 """Which parts of a frame are looked at."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
+import cv2
 import numpy as np
 
-from edgefsl_runtime.detection.cutout import Mattes, cut_out
-from edgefsl_runtime.detection.plain import Detection, locate
+from edgefsl_runtime.detection.cutout import Mattes, cut_out, picture_of
+from edgefsl_runtime.detection.finder import Finder
 from edgefsl_runtime.detection.tracking import Tracker
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.imaging.preprocess import resize
-from edgefsl_runtime.results.boxes import Box
+from edgefsl_runtime.results.boxes import Box, Detection, area, overlap
 
 BoxesLike = Sequence[float] | Sequence[Sequence[float]] | np.ndarray
+_DOMINANT = 2.0  # times the prominence of the next object
 
 
 @dataclass(frozen=True)
@@ -25,22 +27,23 @@ class Crops:
     """uint8 (size, size, 3) BGR."""
     tracks: list[int] | None = None
     """For found objects in a run of frames, a number that each keeps while it stays in view."""
+    detections: Sequence[Detection] = ()
 
 
 @dataclass(frozen=True)
 class Regions:
-    """Fixed boxes, or with None the whole frame. With `find`, the objects that are found inside them."""
+    """Fixed boxes, or with None the whole frame. With a finder, the objects that are found inside them."""
 
     boxes: tuple[Box, ...] | None = None
-    find: bool = False
+    finder: Finder | None = None
     tracker: Tracker | None = field(default=None, compare=False)
     mattes: Mattes | None = field(default=None, compare=False)
 
     @classmethod
-    def of(cls, roi: BoxesLike | None, *, find: bool = False) -> "Regions":
+    def of(cls, roi: BoxesLike | None, finder: Finder | None = None) -> "Regions":
         """From one x1, y1, x2, y2 box or an (N, 4) array of them."""
         if roi is None:
-            return cls(None, find)
+            return cls(None, finder)
         try:
             corners = np.asarray(roi, float)
         except (TypeError, ValueError, OverflowError):
@@ -57,7 +60,7 @@ class Regions:
                 raise InputError(
                     f"The box {_show(box)} has no area. Give x1,y1,x2,y2 in pixels, with x2 > x1 and y2 > y1."
                 )
-        return cls(boxes, find)
+        return cls(boxes, finder)
 
     @classmethod
     def one(cls, roi: BoxesLike | None) -> "Regions":
@@ -66,17 +69,21 @@ class Regions:
             raise InputError("Give one box here. For any number of them, use predict_regions.")
         return regions
 
+    @property
+    def is_whole(self) -> bool:
+        return self.boxes is None and self.finder is None
+
     def following(self) -> "Regions":
         """The regions for one source's consecutive frames, in which found objects are tracked."""
-        return replace(self, tracker=Tracker(), mattes=WeakKeyDictionary()) if self.find else self
+        return replace(self, tracker=Tracker(), mattes=WeakKeyDictionary()) if self.finder else self
 
     def decode_side(self, size: int) -> int | None:
         """The side down to which a JPEG may be decoded. A box may be small, so with boxes all pixels are needed."""
-        return size * 3 // 2 if self.boxes is None and not self.find else None
+        return size * 3 // 2 if self.is_whole else None
 
-    def crop(self, image: np.ndarray, size_wh: tuple[int, int]) -> list[tuple[Box, np.ndarray]]:
-        """Each box, clipped to the frame, and the pixels in it."""
-        width, height = size_wh
+    def crop(self, image: np.ndarray, size_wh: tuple[int, int] | None = None) -> list[tuple[Box, np.ndarray]]:
+        """Each box, clipped to the frame, and the pixels in it. `size_wh` is that of a photo decoded small."""
+        width, height = size_wh or image.shape[1::-1]
         if self.boxes is None:
             return [((0, 0, width, height), image)]
         crops = []
@@ -87,21 +94,58 @@ class Regions:
             crops.append((clipped, image[y1:y2, x1:x2]))
         return crops
 
-    def search(self, image: np.ndarray, size_wh: tuple[int, int]) -> dict[int, Detection]:
+    def search(self, image: np.ndarray) -> dict[int, Detection]:
         """The objects inside the boxes, by track number if they are followed and else by position."""
+        if self.finder is None:
+            return {}
         found: list[Detection] = []
-        for box, pixels in self.crop(image, size_wh):
-            earlier = list(found)  # boxes may overlap, and an object in both is still one
-            found += [each for each in locate(pixels, box[:2]) if not any(map(each.coincides, earlier))]
+        for box, pixels in self.crop(image):
+            inside = [each.moved(*box[:2]) for each in self.finder.find(pixels)]
+            # Boxes may overlap, and an object in both is still one.
+            found += [each for each in inside if not any(_coincide(each, earlier) for earlier in found)]
         return self.tracker.update(found) if self.tracker else dict(enumerate(found))
 
+    def pictures(self, image: np.ndarray) -> list[np.ndarray]:
+        """The picture of every object that is found, or if there is none, the pixels of each box."""
+        found = [picture_of(image, each) for each in self.search(image).values()]
+        return found or [pixels for _, pixels in self.crop(image)]
+
+    def pointed_at(self, image: np.ndarray) -> list[np.ndarray]:
+        """One picture for each box that a user drew: the found object that fills it, or else its pixels."""
+        found = self.finder.find(image) if self.finder else []  # in the whole frame: a tight box shows no surface
+        if self.boxes is None and (main := main_object(found)):
+            return [picture_of(image, main)]
+        pictures = []
+        for box, pixels in self.crop(image):
+            inside = [each for each in found if overlap(each.box, box) > 0.8 and 0.3 < area(each.box) / area(box) < 1.5]
+            pictures.append(picture_of(image, inside[0]) if len(inside) == 1 else pixels)
+        return pictures
+
     def prepare(self, image: np.ndarray, size_wh: tuple[int, int], size: int) -> Crops:
-        if self.find:
-            found = self.search(image, size_wh)
-            images = [cut_out(image, each, size, mattes=self.mattes) for each in found.values()]
-            return Crops([each.box for each in found.values()], images, list(found) if self.tracker else None)
+        if self.finder:
+            tracks = self.search(image)
+            found = list(tracks.values())
+            images = [cut_out(image, each, size, mattes=self.mattes) for each in found]
+            return Crops([each.box for each in found], images, list(tracks) if self.tracker else None, found)
         crops = self.crop(image, size_wh)
         return Crops([box for box, _ in crops], [resize(pixels, size) for _, pixels in crops])
+
+
+RegionsLike = BoxesLike | Regions | None
+
+
+def main_object(found: Iterable[Detection]) -> Detection | None:
+    """The only object, or the one that is far more prominent than the others."""
+    ranked = sorted(found, key=lambda each: -each.prominence)
+    if not ranked or (len(ranked) > 1 and ranked[0].prominence < _DOMINANT * ranked[1].prominence):
+        return None
+    return ranked[0]
+
+
+def _coincide(one: Detection, other: Detection) -> bool:
+    """Whether most of the smaller of two objects lies inside the other."""
+    shared = cv2.intersectConvexConvex(one.polygon, other.polygon)[0]
+    return 2 * shared > min(cv2.contourArea(one.polygon), cv2.contourArea(other.polygon))
 
 
 def _show(box: Box) -> str:

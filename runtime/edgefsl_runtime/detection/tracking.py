@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from edgefsl_runtime.detection.plain import Detection
+from edgefsl_runtime.results.boxes import Detection
 
 PATIENCE = 15
 """For how many frames an object may be hidden and still get its number back. It is not reported meanwhile."""
@@ -74,4 +74,4 @@ def _state(found: Detection) -> tuple[float, float, float]:
 
 def _extents(found: Detection) -> np.ndarray:
     """How far the outline reaches in each of eight directions."""
-    return (found.outline @ _DIRECTIONS).max(axis=0)
+    return (found.polygon @ _DIRECTIONS).max(axis=0)

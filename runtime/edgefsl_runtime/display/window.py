@@ -5,13 +5,14 @@ import subprocess
 import sys
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 
 import cv2
-import numpy as np
 
 from edgefsl_runtime.detection.regions import Regions
 from edgefsl_runtime.display.overlay import annotate
+from edgefsl_runtime.enrollment.session import EnrollmentSession
 from edgefsl_runtime.errors import EdgeFSLError, SourceError
 from edgefsl_runtime.gallery.history import describe_undo
 from edgefsl_runtime.recognizer import Recognizer
@@ -45,24 +46,18 @@ def _is_closed(title: str) -> bool:
         return True
 
 
-class _Lesson:
-    """Frames from the key press on, gathered while the name is typed."""
+@dataclass
+class _Prompt:
+    """The name that is being typed, while a session watches from the key press on."""
 
-    def __init__(self) -> None:
-        self.name = ""
-        self.named = False
-        self.frames: list[np.ndarray] = []
-        self._start = self._next = time.monotonic()
+    session: EnrollmentSession
+    name: str = ""
+    named: bool = False
+    start: float = field(default_factory=time.monotonic)
 
     @property
     def watching(self) -> bool:
-        return time.monotonic() - self._start < TEACHING_SECONDS
-
-    def update(self, image: np.ndarray) -> None:
-        now = time.monotonic()
-        if self.watching and now >= self._next:
-            self.frames.append(image)
-            self._next = now + TEACHING_SECONDS / 20
+        return time.monotonic() - self.start < TEACHING_SECONDS
 
 
 class Window:
@@ -71,10 +66,10 @@ class Window:
     def __init__(self, recognizer: Recognizer, regions: Regions) -> None:
         if problem := window_problem():
             raise SourceError(problem)
-        self._recognizer, self._regions = recognizer, regions
+        self._recognizer, self._regions = recognizer, replace(regions, boxes=regions.boxes and regions.boxes[:1])
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="edgefsl-teach")
         self._task: Future[str] | None = None
-        self._lesson: _Lesson | None = None
+        self._prompt: _Prompt | None = None
         self._message = ("", 0.0)
         self._latest: dict[str, tuple[Result, str]] = {}
         self._titles: dict[str, str] = {}
@@ -83,16 +78,17 @@ class Window:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._lesson is not None and self._lesson.named:
-            self._learn(self._lesson)
-        self._worker.shutdown()
+        if self._prompt is not None and self._prompt.named:
+            self._learn(self._prompt)
+        with self._prompt.session if self._prompt else nullcontext():
+            self._worker.shutdown()
         self._collect()
         cv2.destroyAllWindows()
 
     def show(self, result: Result, status: str) -> None:
         self._latest[result.source] = (result, status)
-        if self._lesson is not None and result.source == next(iter(self._latest)):
-            self._lesson.update(result.image)
+        if self._prompt and self._prompt.watching and result.source == next(iter(self._latest)):
+            self._prompt.session.offer(result.image)
         self._draw(result.source)
 
     def notify(self, notice: Notice) -> None:
@@ -109,8 +105,8 @@ class Window:
             key = cv2.waitKey(max(1, min(50, round(1000 * (deadline - time.monotonic())))))
             if any(map(_is_closed, self._titles.values())) or (key >= 0 and not self._press(key)):
                 return False
-            if self._lesson is not None and self._lesson.named and not self._lesson.watching:
-                self._learn(self._lesson)
+            if self._prompt is not None and self._prompt.named and not self._prompt.watching:
+                self._learn(self._prompt)
             if self._collect() or key >= 0 or seconds > 0.2:
                 self._draw(next(iter(self._latest)))
             if time.monotonic() >= deadline - 0.001:
@@ -118,36 +114,36 @@ class Window:
         return True
 
     def _press(self, key: int) -> bool:
-        lesson = self._lesson
-        if lesson is not None and not lesson.named:
+        prompt = self._prompt
+        if prompt is not None and not prompt.named:
             if key == _ESCAPE:
-                self._lesson = None
+                prompt.session.cancel()
+                self._prompt = None
             elif key in _ENTER:
-                lesson.named = True
+                prompt.named = True
             elif key in _BACKSPACE:
-                lesson.name = lesson.name[:-1]
+                prompt.name = prompt.name[:-1]
             elif 32 <= key < 127:  # OpenCV gives one byte a key, and Shift and the arrows land above this range
-                lesson.name += chr(key)
+                prompt.name += chr(key)
         elif key in (ord("q"), ord("Q"), _ESCAPE):
             return False
-        elif key in (ord("t"), ord("T"), ord(" ")) and lesson is None and self._task is None:
+        elif key in (ord("t"), ord("T"), ord(" ")) and prompt is None and self._task is None:
             result, _ = next(iter(self._latest.values()))
             if result.predictions:
-                self._lesson = _Lesson()
-                self._lesson.update(result.image)
-        elif key in (ord("u"), ord("U")) and lesson is None and self._task is None:
+                self._prompt = _Prompt(self._recognizer.start_enrollment(roi=self._regions))
+                self._prompt.session.offer(result.image)
+        elif key in (ord("u"), ord("U")) and prompt is None and self._task is None:
             self._task = self._worker.submit(lambda: describe_undo(self._recognizer.undo()))
         return True
 
-    def _learn(self, lesson: _Lesson) -> None:
+    def _learn(self, prompt: _Prompt) -> None:
         def enroll() -> str:
-            first_box = self._regions.boxes and self._regions.boxes[0]
             taken = set(self._recognizer.labels)
             numbered = (f"object {number}" for number in range(1, len(taken) + 2))
-            name = lesson.name.strip() or next(name for name in numbered if name not in taken)
-            return str(self._recognizer.enroll(name, [lesson.frames], roi=first_box, find=self._regions.find))
+            name = prompt.name.strip() or next(name for name in numbered if name not in taken)
+            return str(prompt.session.finish(name))
 
-        self._lesson = None
+        self._prompt = None
         self._task = self._worker.submit(enroll)
 
     def _collect(self) -> bool:
@@ -164,9 +160,9 @@ class Window:
 
     def _draw(self, source: str) -> None:
         result, status = self._latest[source]
-        if self._lesson is not None:
-            prompt = f"Name: {self._lesson.name}" + ("" if self._lesson.named else "_   Enter keeps, Esc cancels")
-            status = f"{'Turn the object.  ' if self._lesson.watching else ''}{prompt}"
+        if self._prompt is not None:
+            typed = f"Name: {self._prompt.name}" + ("" if self._prompt.named else "_   Enter keeps, Esc cancels")
+            status = f"{'Turn the object.  ' if self._prompt.watching else ''}{typed}"
         elif self._task is not None:
             status = "Learning"
         else:

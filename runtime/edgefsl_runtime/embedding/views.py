@@ -30,6 +30,8 @@ class Shot:
     """uint8 (size, size, 3): exactly what the network would be given for the original."""
     stored: bytes | None = None
     """The picture's JPEG, if it has been stored before."""
+    vectors: np.ndarray | None = None
+    """float32 (ROWS_PER_VIEW, D), if it has been embedded ahead."""
 
     @classmethod
     def of(cls, image: np.ndarray, size: int) -> "Shot":
@@ -47,6 +49,11 @@ class Shot:
         )
 
 
+def decode_side(size: int) -> int:
+    """The side down to which a JPEG may be decoded, if all of it is to become a view for a network of `size`."""
+    return max(PICTURE_SIDE * 2 // 3, size) * 3 // 2
+
+
 def embed_shots(shots: Iterable[Shot], embedder: Embedder) -> Iterator[View]:
     """A view for each shot. The copies are seeded by the picture, so a picture always gives the same view."""
     shots = iter(shots)
@@ -55,9 +62,11 @@ def embed_shots(shots: Iterable[Shot], embedder: Embedder) -> Iterator[View]:
         images = [
             image
             for shot, jpeg in zip(batch, jpegs, strict=True)
+            if shot.vectors is None
             for image in expand(shot.picture, shot.plain, int(digest_of(jpeg), 16))
         ]
-        yield from map(View, jpegs, embedder.embed(images).reshape(len(batch), ROWS_PER_VIEW, -1))
+        new = iter(embedder.embed(images).reshape(len(images) // ROWS_PER_VIEW, ROWS_PER_VIEW, -1) if images else ())
+        yield from map(View, jpegs, (next(new) if shot.vectors is None else shot.vectors for shot in batch))
 
 
 def embed_stored(jpegs: Iterable[bytes], embedder: Embedder) -> Iterator[View]:

@@ -1,12 +1,13 @@
 """Choosing a few sharp, varied views from a run of frames."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
+from edgefsl_runtime.classifier.view import PLAIN
 from edgefsl_runtime.embedding.embedder import Embedder
-from edgefsl_runtime.embedding.views import Shot
+from edgefsl_runtime.embedding.views import Shot, embed_shots
 
 MOST_VIEWS = 8
 _MOST_CANDIDATES = 40
@@ -24,12 +25,12 @@ class _RatedShot:
 class ViewPicker:
     """Watches any number of frames in bounded memory, by keeping the sharpest of each stretch of time."""
 
-    def __init__(self, embedder: Embedder, *, allow_dark: bool = False) -> None:
+    def __init__(self, embedder: Embedder, *, allow_dark: bool = False, stretch: int = 1) -> None:
         self.frames = 0
         self._embedder = embedder
         self._allow_dark = allow_dark
         self._candidates: list[_RatedShot] = []
-        self._stretch = 1  # frames for each candidate
+        self._stretch = stretch  # frames for each candidate
 
     def add(self, image: np.ndarray) -> None:
         """Consider one uint8 BGR frame."""
@@ -46,6 +47,12 @@ class ViewPicker:
             self._candidates.append(candidate)
         self.frames += 1
 
+    def embed_ahead(self) -> None:
+        """If the last frame has ended a stretch, embed the sharpest of that now, in case it is picked."""
+        if self.frames % self._stretch == 0 and (last := self._candidates[-1]).shot.vectors is None:
+            [view] = embed_shots([last.shot], self._embedder)
+            self._candidates[-1] = replace(last, shot=replace(last.shot, stored=view.jpeg, vectors=view.vectors))
+
     def pick(self) -> list[Shot]:
         """The views worth keeping, in the order seen. None, if every frame is black."""
         lit = [each for each in self._candidates if self._allow_dark or np.percentile(each.shot.plain, 99.9) > _DARK]
@@ -54,7 +61,9 @@ class ViewPicker:
         settled = _after_exposure_settles(lit)
         enough = 0.6 * np.percentile([each.sharpness for each in settled], 75)
         shots = [each.shot for each in settled if each.sharpness >= enough]
-        embeddings = self._embedder.embed([shot.plain for shot in shots])
+        waiting = [shot.plain for shot in shots if shot.vectors is None]
+        new = iter(self._embedder.embed(waiting) if waiting else ())
+        embeddings = np.stack([next(new) if shot.vectors is None else shot.vectors[PLAIN] for shot in shots])
         return [shots[index] for index in sorted(_covering(embeddings @ embeddings.T))]
 
 

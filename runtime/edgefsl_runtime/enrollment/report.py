@@ -36,6 +36,8 @@ class EnrollReport:
     """A message for each photo that could not be used."""
     negative: bool = False
     """Whether the views show what the object is not."""
+    kept: tuple[str, ...] = ()
+    """The digests of the new views."""
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))

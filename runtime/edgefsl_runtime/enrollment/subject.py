@@ -1,34 +1,18 @@
-"""Choosing, of the objects found while enrolling, the one that is meant."""
+"""Choosing, of the objects found in photos, the one that is meant."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from edgefsl_runtime.detection.cutout import cut_out
-from edgefsl_runtime.detection.plain import Detection
+from edgefsl_runtime.detection.cutout import cut_out, picture_of
+from edgefsl_runtime.detection.regions import main_object
 from edgefsl_runtime.embedding.embedder import Embedder
 from edgefsl_runtime.embedding.views import Shot
-from edgefsl_runtime.enrollment.picking import ViewPicker
+from edgefsl_runtime.results.boxes import Detection
 
-_DOMINANT = 2.0  # times the prominence of the next object
 _FARTHER = 1.5  # times another object's distance from the photos accepted so far
-_PICTURE_SIDE = 384
 _MOST_COMPARED = 8
-_MOST_PICKERS = 4
-
-
-def picture_of(image: np.ndarray, found: Detection) -> np.ndarray:
-    """The uint8 BGR picture that is stored of an object in a frame."""
-    return cut_out(image, found, _PICTURE_SIDE, squash=False)
-
-
-def main_object(found: Iterable[Detection]) -> Detection | None:
-    """The only object, or the one that is far more prominent than the others."""
-    ranked = sorted(found, key=lambda each: -each.prominence)
-    if not ranked or (len(ranked) > 1 and ranked[0].prominence < _DOMINANT * ranked[1].prominence):
-        return None
-    return ranked[0]
+ADVICE = "Show it alone, with plain surface all around it, or leave out --find and mark it with --roi."
 
 
 class PhotoSubjects:
@@ -73,28 +57,3 @@ class PhotoSubjects:
     def _refuse(self, message: str) -> None:
         self.refused += 1
         self._skip(message)
-
-
-class VideoSubject:
-    """The views of one track in a run of frames: the one that is most prominent over all of it."""
-
-    def __init__(self, embedder: Embedder) -> None:
-        self._embedder = embedder
-        self._pickers: dict[int, ViewPicker] = {}
-        self._seen: Counter[int] = Counter()
-        self._prominence: defaultdict[int, float] = defaultdict(float)
-
-    def add(self, image: np.ndarray, tracks: dict[int, Detection]) -> None:
-        self._seen.update(tracks.keys())
-        main = main_object(tracks.values())
-        for number, found in tracks.items():
-            if found is main:
-                self._prominence[number] += found.prominence
-                if number not in self._pickers and len(self._pickers) == _MOST_PICKERS:
-                    del self._pickers[min(self._pickers, key=self._prominence.__getitem__)]
-                self._pickers.setdefault(number, ViewPicker(self._embedder)).add(picture_of(image, found))
-
-    def pick(self) -> list[Shot]:
-        # Something that lay there all along is the main object only until the real one is brought in.
-        leading = [number for number, picker in self._pickers.items() if 2 * picker.frames > self._seen[number]]
-        return self._pickers[max(leading, key=self._prominence.__getitem__)].pick() if leading else []

@@ -16,7 +16,7 @@ LONGEST_REUSE = 1.0
 _LEAST_CHANGE = 3
 _TIMES_NOISE = 7
 _MOST_NOISE = 1.6
-_SEARCHED_SIDE = 192  # with `find`, whatever the network's size: a cell is then as small as the least object
+_SEARCHED_SIDE = 192  # with a finder, whatever the network's size: a cell is then as small as the least object
 
 
 @dataclass
@@ -44,8 +44,8 @@ class MotionGate:
         self._reference: _Reference | None = None
 
     def prepare(self, frame: Frame) -> Crops:
-        find = self._regions.find
-        whole = self._whole.prepare(frame.image, frame.size_wh, _SEARCHED_SIDE if find else self._size)
+        finder = self._regions.finder
+        whole = self._whole.prepare(frame.image, frame.size_wh, _SEARCHED_SIDE if finder else self._size)
         # Means of 4×4 pixels: noise averages out, and a small object does not.
         cells = [_halve(_halve(image)) for image in whole.images]
         if self._reference is not None and self._reference.covers(whole.boxes, cells, frame.time):
@@ -53,7 +53,7 @@ class MotionGate:
             if self._regions.tracker:
                 self._regions.tracker.repeat()
         else:
-            crops = self._regions.prepare(frame.image, frame.size_wh, self._size) if find else whole
+            crops = self._regions.prepare(frame.image, frame.size_wh, self._size) if finder else whole
             self._reference = _Reference(crops, whole.boxes, cells, frame.time)
         return self._reference.crops
 

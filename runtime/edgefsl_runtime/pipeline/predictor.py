@@ -1,8 +1,8 @@
 """From images to predictions: the step that photos and streams share."""
 
-import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, zip_longest
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from edgefsl_runtime.classifier.head import Head, Ranking
 from edgefsl_runtime.common.parallel import map_ahead
 from edgefsl_runtime.detection.regions import Crops, Regions
 from edgefsl_runtime.embedding.embedder import Embedder
-from edgefsl_runtime.results.boxes import Box
+from edgefsl_runtime.results.boxes import Box, Detection
 from edgefsl_runtime.results.predictions import Candidate, Prediction
 from edgefsl_runtime.sources.photos import ImageLike, detached, is_one_item, load_image
 
@@ -31,13 +31,15 @@ class Predictor:
         if is_one_item(images):
             images = [images]  # type: ignore[list-item]
         prepared = map_ahead(lambda image: self.prepare(image, Regions()), detached(images))
-        while batch := list(itertools.islice(prepared, _IMAGES_AT_ONCE)):
+        while batch := list(islice(prepared, _IMAGES_AT_ONCE)):
             yield batch
 
     def score(self, frames: Sequence[Crops], head: Head) -> list[list[Prediction]]:
         """For each frame, a prediction for each of its regions. All the regions run as one batch."""
         images = [image for crops in frames for image in crops.images]
-        regions = [region for crops in frames for region in itertools.zip_longest(crops.boxes, crops.tracks or ())]
+        regions = [
+            region for crops in frames for region in zip_longest(crops.boxes, crops.tracks or (), crops.detections)
+        ]
         if not images:
             return [[] for _ in frames]
         ranking = self.embedder.rank(images, head)
@@ -55,19 +57,19 @@ class Predictor:
         predictions = iter(
             decide(ranking, accepted, head.names, regions, top=self._top, scale=self.embedder.model.manifest.scale)
         )
-        return [list(itertools.islice(predictions, len(crops.boxes))) for crops in frames]
+        return [list(islice(predictions, len(crops.boxes))) for crops in frames]
 
 
 def decide(
     ranking: Ranking,
     accepted: np.ndarray,
     names: Sequence[str],
-    regions: Sequence[tuple[Box, int | None]],
+    regions: Sequence[tuple[Box, int | None, Detection | None]],
     *,
     top: int,
     scale: float | None,
 ) -> list[Prediction]:
-    """A prediction for each row of `ranking`, whose box and track are in `regions`."""
+    """A prediction for each row of `ranking`, whose box, track and detection are in `regions`."""
     top = min(top, len(names))
     rows = zip(
         ranking.classes[:, :top].tolist(),
@@ -78,13 +80,12 @@ def decide(
         strict=True,
     )
     predictions = []
-    for classes, scores, log_total, is_named, (box, track) in rows:
+    for classes, scores, log_total, is_named, (box, track, detection) in rows:
         scores = [max(-1.0, min(1.0, score)) for score in scores]
         candidates = tuple(
             Candidate(names[index], score, math.exp(min(0.0, scale * score - log_total)) if scale else None)
             for index, score in zip(classes, scores, strict=True)
         )
-        predictions.append(
-            Prediction(candidates[0].label if is_named else None, scores[0] if top else 0.0, box, candidates, track)
-        )
+        label = candidates[0].label if is_named else None
+        predictions.append(Prediction(label, scores[0] if top else 0.0, box, candidates, track, detection))
     return predictions

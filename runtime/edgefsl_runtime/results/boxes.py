@@ -1,7 +1,37 @@
-"""Boxes, and how much of each other they cover."""
+"""Boxes, the objects that a finder locates, and how much of each other they cover."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 Box = tuple[int, int, int, int]
 """x1, y1, x2, y2 in pixels of the upright frame."""
+
+
+@dataclass(frozen=True, eq=False)
+class Detection:
+    """An object that a finder has located, and that has no name yet."""
+
+    box: Box
+    objectness: float = 1.0
+    """From 0 to 1: how likely it is an object at all. 1 from a finder that cannot tell."""
+    outline: np.ndarray | None = None
+    """float32 (N, 2): x, y of its convex outline. With one, the network sees it alone on grey; without, its box."""
+    precision: float = 1.0
+    """The side of a searched pixel, in the frame's pixels."""
+    prominence: float = 1.0
+    """How much it looks like the picture's subject, beside the others: large, distinct and central."""
+
+    @property
+    def polygon(self) -> np.ndarray:
+        """float32 (N, 2): the outline, or else the corners of the box."""
+        x1, y1, x2, y2 = self.box
+        return np.array([(x1, y1), (x2, y1), (x2, y2), (x1, y2)], np.float32) if self.outline is None else self.outline
+
+    def moved(self, x: int, y: int) -> "Detection":
+        x1, y1, x2, y2 = self.box
+        outline = None if self.outline is None else self.outline + np.array([x, y], np.float32)
+        return replace(self, box=(x1 + x, y1 + y, x2 + x, y2 + y), outline=outline)
 
 
 def overlap(a: Box, b: Box) -> float:

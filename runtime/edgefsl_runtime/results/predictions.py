@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from edgefsl_runtime.results.boxes import Box
+from edgefsl_runtime.results.boxes import Box, Detection
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class Prediction:
     """The best classes, best first, even when the object is unknown."""
     track: int | None = None
     """For an object that was found in a stream, a number that it keeps while it stays in view."""
+    detection: Detection | None = field(default=None, repr=False, compare=False)
+    """For an object that was found, what the finder saw. It is no part of the JSON."""
 
     def to_dict(self) -> dict[str, Any]:
         candidates = [candidate.to_dict() for candidate in self.candidates]

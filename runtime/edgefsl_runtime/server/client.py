@@ -13,13 +13,12 @@ from urllib.parse import parse_qs
 
 import httpx2
 
-from edgefsl_runtime.enrollment.collecting import LIVE_SECONDS
+from edgefsl_runtime.enrollment.collecting import LIVE_SECONDS, first_seconds
 from edgefsl_runtime.enrollment.report import EnrollReport
 from edgefsl_runtime.errors import EdgeFSLError, InputError, SourceError
 from edgefsl_runtime.results.boxes import Box
 from edgefsl_runtime.server.http.auth import MAX_UPLOAD, TOKEN
 from edgefsl_runtime.server.jpegs import encode
-from edgefsl_runtime.sources.frames import Frame
 from edgefsl_runtime.sources.photos import list_photos
 from edgefsl_runtime.sources.reader import read
 from edgefsl_runtime.sources.source import Kind, Source
@@ -151,9 +150,7 @@ def _sample_frames(source: Source, seconds: float | None) -> list[_File]:
     kept: list[bytes] = []
     step = 1
     with closing(read(source)) as items:
-        for frame in (item for item in items if isinstance(item, Frame)):
-            if frame.time >= (seconds or (LIVE_SECONDS if frame.live else float("inf"))):
-                break
+        for frame in first_seconds(items, seconds):
             if frame.index % step == 0:
                 kept.append(encode(frame.image, side=None, quality=92))
                 if len(kept) > _MOST_FRAMES or (len(kept) > 1 and sum(map(len, kept)) > _BYTES_AT_ONCE):

@@ -15,8 +15,8 @@ from edgefsl_runtime.pipeline.events import LINGER, SETTLE, Event, EventDebounce
 from edgefsl_runtime.recognizer import Recognizer
 from edgefsl_runtime.results.predictions import Result
 from edgefsl_runtime.server.camera import Camera
-from edgefsl_runtime.server.lessons import Lessons
 from edgefsl_runtime.server.notifier import Notifier
+from edgefsl_runtime.server.sessions import CameraSessions
 from edgefsl_runtime.server.unknowns import RecentUnknowns
 from edgefsl_runtime.server.virtual_cameras import BrowserCamera, as_camera
 from edgefsl_runtime.sources.source import Source
@@ -38,21 +38,20 @@ class Service:
         recognizer: Recognizer,
         sources: Sequence[Source],
         *,
-        roi: BoxesLike | None = None,
-        find: bool = False,
+        regions: Regions | None = None,
         reuse: bool = True,
         settle: float = SETTLE,
         linger: float = LINGER,
     ) -> None:
         self.recognizer = recognizer
-        self.regions = Regions.of(roi, find=find)
+        self.regions = regions or Regions()
         self.browser = None if sources else BrowserCamera()
         sources = [self.browser.source] if self.browser else [as_camera(source) for source in sources]
         self.cameras = [Camera(index, source.name) for index, source in enumerate(sources)]
-        self.lessons, self.unknowns = Lessons(), RecentUnknowns(recognizer)
+        self.sessions, self.unknowns = CameraSessions(), RecentUnknowns(recognizer)
         self.listeners: list[Callable[[Event], None]] = []
         """Called on the loop's thread, so they must not wait for anything."""
-        self.watchers: list[Callable[[Camera], None]] = []
+        self.watchers: list[Callable[[Camera], None]] = [self.sessions.update]
         """Likewise, when a camera's frames start or stop, or its objects change."""
         self.links: dict[str, Callable[[], dict[str, Any]]] = {}
         """What else is attached, such as a broker, and how to ask for its state."""
@@ -65,12 +64,12 @@ class Service:
         self._new_event = Notifier()
         self._events: deque[tuple[int, Event]] = deque(maxlen=KEPT_EVENTS)
         self._debouncer = EventDebouncer(sources, settle=settle, linger=linger)
-        self._items = recognizer.watch(*sources, roi=roi, find=find, reuse=reuse)
+        self._items = recognizer.watch(*sources, roi=self.regions, reuse=reuse)
         self._heartbeat = time.monotonic()
         self._thread = threading.Thread(target=self._run, name="edgefsl-service", daemon=True)
 
     def __enter__(self) -> "Service":
-        # A backend sets itself up for batches when it meets the first, which would stall the video at the first lesson.
+        # A backend sets itself up for batches when it meets the first, which would stall the video while teaching.
         size = self.recognizer.model.manifest.size
         self.recognizer.embedder.embed([np.zeros((size, size, 3), np.uint8)] * self.recognizer.embedder.batch_size)
         self._thread.start()
@@ -81,16 +80,18 @@ class Service:
         if self.browser:
             self.browser.close()
         self._thread.join()
-        self.lessons.close()
+        self.sessions.close()
         self.unknowns.close()
 
     @property
     def is_healthy(self) -> bool:
         return self._thread.is_alive() and time.monotonic() - self._heartbeat < _STUCK_AFTER
 
-    def finds(self, boxes: object, asked: bool | None) -> bool:
-        """Whether to locate objects for a request. Unless it says, that is as for the cameras, but not in its boxes."""
-        return self.regions.find and boxes is None if asked is None else asked
+    def regions_for(self, boxes: BoxesLike | None, find: bool | None) -> Regions:
+        """A request's regions. Unless it says, objects are located as for the cameras, but not in its own boxes."""
+        if find is None:
+            return Regions.of(boxes, self.regions.finder if boxes is None else None)
+        return self.recognizer.regions(boxes, find=find)
 
     def events_after(self, number: int) -> list[tuple[int, Event]]:
         """The kept events that came after the one of that number, each with its own."""
@@ -127,7 +128,7 @@ class Service:
         camera = self.cameras[result.lane]
         is_first = camera.latest is None
         camera.update(result)
-        self.lessons.update(result)
+        self.sessions.update(camera)
         self.unknowns.update(result)
         if is_first:
             self._tell_watchers(camera)

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from edgefsl_runtime.classifier.view import PLAIN
+from edgefsl_runtime.detection.cutout import picture_of
 from edgefsl_runtime.embedding.views import Shot
 from edgefsl_runtime.errors import EdgeFSLError
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Member
 from edgefsl_runtime.recognizer import Recognizer
 from edgefsl_runtime.results.predictions import Prediction, Result
-from edgefsl_runtime.server.taught import picture_in
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +87,9 @@ class RecentUnknowns:
 
     def _consider(self, result: Result, prediction: Prediction) -> None:
         try:
-            pixels = picture_in(result.image, prediction.box, find=prediction.track is not None)
+            x1, y1, x2, y2 = prediction.box
+            found = prediction.detection
+            pixels = picture_of(result.image, found) if found else result.image[y1:y2, x1:x2]
             shot = Shot.of(pixels, self._recognizer.model.manifest.size)
             embedding = self._recognizer.embedder.embed([shot.plain])[0]
             with self._lock:

@@ -1,17 +1,20 @@
 """The bodies of requests and answers, as OpenAPI describes them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields, make_dataclass
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, HTTPException, Request
 from pydantic import BaseModel, ConfigDict, Field
 
-from edgefsl_runtime.enrollment.collecting import LIVE_SECONDS
+from edgefsl_runtime.detection.regions import Regions
+from edgefsl_runtime.enrollment.collecting import LIVE_SECONDS, EnrollInput
+from edgefsl_runtime.enrollment.report import EnrollReport
+from edgefsl_runtime.recognizer import Recognizer
 from edgefsl_runtime.results.names import clean_name
 from edgefsl_runtime.results.predictions import Prediction
 from edgefsl_runtime.server.camera import Camera
-from edgefsl_runtime.server.lessons import LONGEST
 from edgefsl_runtime.server.service import Service
+from edgefsl_runtime.server.sessions import LONGEST
 
 Thing = TypeVar("Thing")
 
@@ -55,6 +58,11 @@ class Subject(Body):
 class Teaching(Subject):
     negative: bool = Field(default=False, description="The views show something that is not this object.")
 
+    def enroll(self, recognizer: Recognizer, images: EnrollInput, regions: Regions | None = None) -> EnrollReport:
+        if (name := self.checked_name()) is None or self.negative:
+            return recognizer.enroll_negative(name, images, roi=regions)
+        return recognizer.enroll(name, images, roi=regions)
+
 
 class CameraTeaching(Teaching):
     roi: list[float] | list[list[float]] | None = Field(
@@ -87,9 +95,23 @@ class Undoing(Body):
 
 
 @dataclass(frozen=True)
+class EnrollResponse(EnrollReport):
+    message: str = ""
+    """The report in words."""
+
+    @classmethod
+    def of(cls, report: EnrollReport) -> "EnrollResponse":
+        return cls(**vars(report), message=str(report))
+
+
+_JSON_FIELDS = [(each.name, each.type, field(default=each.default)) for each in fields(Prediction) if each.repr]
+_Prediction = make_dataclass("Prediction", _JSON_FIELDS)
+
+
+@dataclass(frozen=True)
 class Answers:
     source: str
-    predictions: list[Prediction]
+    predictions: list[_Prediction]  # type: ignore[valid-type]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from edgefsl_runtime.detection.regions import Regions
 from edgefsl_runtime.server.http.schemas import TheCamera, TheService
 from edgefsl_runtime.server.http.uploads import limiter_of
 from edgefsl_runtime.server.jpegs import annotated_jpeg, frame_json, offline_jpeg, tile_jpeg
@@ -29,7 +28,7 @@ def status(service: TheService) -> dict[str, Any]:
         "model": recognizer.model.manifest.name,
         "device": recognizer.device,
         "precision": recognizer.embedder.precision,
-        "find": service.regions.find,
+        "find": service.regions.finder is not None,
         "roi": service.regions.boxes,
         "browser": service.browser is not None,
         "revision": recognizer.gallery.database.revision(),
@@ -102,7 +101,7 @@ async def send_frame(
     content, min_side = io.BytesIO(await request.body()), None if service.regions.boxes else 1080
     async with limiter_of(request).asking:
         image = await asyncio.to_thread(read_photo, content, min_side=min_side)
-    Regions(service.regions.boxes).crop(image, image.shape[1::-1])  # in the frame loop, this error would be fatal
+    service.regions.crop(image)  # in the frame loop, this error would be fatal
     before = camera.latest
     service.browser.send(image, sender)
     await camera.next_result(before.frame if before else None, 2.0)

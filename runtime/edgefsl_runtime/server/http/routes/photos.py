@@ -8,15 +8,14 @@ import numpy as np
 from fastapi import APIRouter, Depends, File, Form, HTTPException, UploadFile
 
 from edgefsl_runtime.detection.regions import BoxesLike, Regions
-from edgefsl_runtime.embedding.views import PICTURE_SIDE
+from edgefsl_runtime.embedding.views import decode_side
 from edgefsl_runtime.enrollment.checkup import SimilarView
 from edgefsl_runtime.enrollment.collecting import EnrollInput
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.results.names import clean_name
-from edgefsl_runtime.server.http.schemas import Answers, Subject, TheService, Thing
+from edgefsl_runtime.server.http.schemas import Answers, EnrollResponse, Teaching, TheService, Thing
 from edgefsl_runtime.server.http.uploads import enroll_slot, parse_boxes, predict_slot, saved
 from edgefsl_runtime.server.service import Service
-from edgefsl_runtime.server.taught import EnrollResponse, picture_in, teach
 from edgefsl_runtime.sources.photos import read_photo
 from edgefsl_runtime.sources.source import Kind, Source
 
@@ -35,10 +34,9 @@ Find = Annotated[
 @asking.post("/predict", response_model=None, responses={200: {"model": Answers}})
 def predict(service: TheService, image: Photo, roi: Boxes = None, find: Find = None) -> dict[str, Any]:
     """Name what a photo shows: as a whole, in each of a detector's boxes, or each object that is found."""
-    boxes = parse_boxes(roi)
     with saved([image]) as uploads:
         [(path, name)] = uploads.names.items()
-        predictions = service.recognizer.predict_regions(path, roi=boxes, find=service.finds(boxes, find))
+        predictions = service.recognizer.predict_regions(path, roi=service.regions_for(parse_boxes(roi), find))
     return {"source": name, "predictions": [prediction.to_dict() for prediction in predictions]}
 
 
@@ -61,21 +59,20 @@ def enroll(
     find: Find = None,
 ) -> EnrollResponse:
     """Teach from photos. Those that cannot be read are named in `skipped`."""
-    name, boxes = Subject(name=name, empty=empty).checked_name(), parse_boxes(roi)
-    finds = service.finds(boxes, find)
+    teaching, regions = Teaching(name=name, empty=empty, negative=negative), service.regions_for(parse_boxes(roi), find)
     with saved(images) as uploads:
-        material: EnrollInput
+        given: EnrollInput
         if frames:
-            material = Source(Kind.MEMORY, "", "The video", _unless_stopping(service, uploads.paths))
+            given = Source(Kind.MEMORY, "", "The video", _unless_stopping(service, uploads.paths))
         elif len(images) > 1:
             groups = (uploads.paths[at : at + _PHOTOS_AT_ONCE] for at in range(0, len(images), _PHOTOS_AT_ONCE))
-            material = (Source(Kind.FOLDER, "", "photos", photos=each) for each in _unless_stopping(service, groups))
-        elif boxes and find is None:
-            material, boxes = _pictures(service, uploads.paths[0], boxes), None
+            given = (Source(Kind.FOLDER, "", "photos", photos=each) for each in _unless_stopping(service, groups))
+        elif regions.boxes and find is None:
+            given, regions = _pictures(service, uploads.paths[0], regions.boxes), Regions()
         else:
-            material = uploads.paths[0]
-        taught = teach(service.recognizer, name, material, negative=negative, roi=boxes, find=finds)
-        return replace(taught, skipped=tuple(map(uploads.in_senders_words, taught.skipped)))
+            given = uploads.paths[0]
+        taught = teaching.enroll(service.recognizer, given, regions)
+        return EnrollResponse.of(replace(taught, skipped=tuple(map(uploads.in_senders_words, taught.skipped))))
 
 
 @teaching.post("/correct")
@@ -94,9 +91,9 @@ def correct(
     with saved([image]) as uploads:
         pictures = _pictures(service, uploads.paths[0], boxes)
         if right:
-            lessons.append(teach(service.recognizer, right, pictures))
+            lessons.append(EnrollResponse.of(service.recognizer.enroll(right, pictures)))
         if not right or any(each.label == wrong for each in service.recognizer.predict_batch(pictures)):
-            lessons.append(teach(service.recognizer, wrong, pictures, negative=True))
+            lessons.append(EnrollResponse.of(service.recognizer.enroll_negative(wrong, pictures)))
     return lessons
 
 
@@ -108,6 +105,6 @@ def _unless_stopping(service: Service, items: Iterable[Thing]) -> Iterator[Thing
 
 
 def _pictures(service: Service, path: str, boxes: BoxesLike | None) -> list[np.ndarray]:
-    image = read_photo(path, min_side=None if boxes or service.regions.find else PICTURE_SIDE)
-    checked = Regions.of(boxes).boxes or [(0, 0, image.shape[1], image.shape[0])]
-    return [picture_in(image, box, find=service.regions.find) for box in checked]
+    regions = Regions.of(boxes, service.regions.finder)
+    side = decode_side(service.recognizer.model.manifest.size) if regions.is_whole else None
+    return regions.pointed_at(read_photo(path, min_side=side))

@@ -1,32 +1,32 @@
 """Routes that teach what the cameras see, or have seen."""
 
 import asyncio
+from dataclasses import replace
 from typing import Any
 
 from fastapi import APIRouter, Response
 
-from edgefsl_runtime.detection.regions import Regions
 from edgefsl_runtime.errors import SourceError
 from edgefsl_runtime.server.camera import Camera
-from edgefsl_runtime.server.head_start import HeadStart
-from edgefsl_runtime.server.http.schemas import CameraTeaching, Teaching, TheCamera, TheService, TimedTeaching, found
+from edgefsl_runtime.server.http import schemas
+from edgefsl_runtime.server.http.schemas import CameraTeaching, EnrollResponse, TheCamera, TheService, found
 from edgefsl_runtime.server.http.uploads import within_limit
 from edgefsl_runtime.server.jpegs import encode
-from edgefsl_runtime.server.lessons import Lesson
 from edgefsl_runtime.server.service import Service
-from edgefsl_runtime.server.taught import EnrollResponse, teach
+from edgefsl_runtime.server.sessions import CameraSession
 
 router = APIRouter(prefix="/api")
 
 
 @router.post("/cameras/{camera}/enroll", tags=["teach"])
-async def enroll_from_camera(service: TheService, camera: TheCamera, teaching: TimedTeaching) -> EnrollResponse:
+async def enroll_from_camera(service: TheService, camera: TheCamera, teaching: schemas.TimedTeaching) -> EnrollResponse:
     """Teach what the camera sees for a few seconds."""
-    return await asyncio.wrap_future(_start(service, camera, teaching, teaching.seconds).report)
+    running = await asyncio.to_thread(_start, service, camera, teaching, teaching.seconds)
+    return EnrollResponse.of(await asyncio.wrap_future(running.report))
 
 
 @router.post("/cameras/{camera}/lessons", tags=["teach"], status_code=201)
-async def start_lesson(service: TheService, camera: TheCamera, teaching: CameraTeaching) -> dict[str, str]:
+def start_lesson(service: TheService, camera: TheCamera, teaching: CameraTeaching) -> dict[str, str]:
     """Start watching the camera, as when a button is pressed. Nothing is learnt until the lesson is finished."""
     return {"lesson": _start(service, camera, teaching, None).id}
 
@@ -34,15 +34,15 @@ async def start_lesson(service: TheService, camera: TheCamera, teaching: CameraT
 @router.post("/lessons/{lesson}/finish", tags=["teach"])
 async def finish_lesson(service: TheService, lesson: str) -> EnrollResponse:
     """Stop watching, and learn."""
-    running = found(service.lessons.get(lesson), "lesson")
-    running.end()
-    return await asyncio.wrap_future(running.report)
+    running = found(service.sessions.get(lesson), "lesson")
+    running.session.stop()
+    return EnrollResponse.of(await asyncio.wrap_future(running.report))
 
 
 @router.delete("/lessons/{lesson}", tags=["teach"], status_code=204)
 async def cancel_lesson(service: TheService, lesson: str) -> None:
     """Stop watching, and learn nothing."""
-    found(service.lessons.get(lesson), "lesson").end(cancel=True)
+    found(service.sessions.get(lesson), "lesson").session.cancel()
 
 
 @router.get("/sightings", tags=["sightings"])
@@ -58,12 +58,12 @@ def sighting_picture(service: TheService, sighting: str) -> Response:
 
 
 @router.post("/sightings/{sighting}/enroll", tags=["sightings"])
-def enroll_sighting(service: TheService, sighting: str, teaching: Teaching) -> EnrollResponse:
+def enroll_sighting(service: TheService, sighting: str, teaching: schemas.Teaching) -> EnrollResponse:
     """Teach a sighting's picture."""
     seen = found(service.unknowns.get(sighting), "sighting any more")
-    taught = teach(service.recognizer, teaching.checked_name(), seen.picture, negative=teaching.negative)
+    taught = teaching.enroll(service.recognizer, seen.picture)
     service.unknowns.remove(seen)
-    return taught
+    return EnrollResponse.of(taught)
 
 
 @router.delete("/sightings/{sighting}", tags=["sightings"], status_code=204)
@@ -72,20 +72,12 @@ def dismiss_sighting(service: TheService, sighting: str) -> None:
     service.unknowns.remove(found(service.unknowns.get(sighting), "sighting"), for_good=True)
 
 
-def _start(service: Service, camera: Camera, teaching: CameraTeaching, seconds: float | None) -> Lesson:
-    name, boxes = teaching.checked_name(), within_limit(teaching.roi)
-    find = service.finds(boxes, teaching.find)
-    if boxes is None and service.regions.boxes:
-        boxes = service.regions.boxes if find or name is None else service.regions.boxes[:1]
+def _start(service: Service, camera: Camera, teaching: CameraTeaching, seconds: float | None) -> CameraSession:
+    name, regions = teaching.checked_name(), service.regions_for(within_limit(teaching.roi), teaching.find)
+    if regions.boxes is None and (boxes := service.regions.boxes):
+        regions = replace(regions, boxes=boxes if regions.finder or name is None else boxes[:1])
     if (latest := camera.latest) is None:
         raise SourceError(f"{camera.name} is offline. Teach from photos, or wait until it is back.")
-    Regions.of(boxes).crop(latest.image, latest.image.shape[1::-1])  # a bad box is refused now, not after the lesson
-
-    def learn(lesson: Lesson) -> EnrollResponse:
-        if find or teaching.negative or name is None:  # a found object has to be tracked through every frame
-            return teach(service.recognizer, name, lesson.source, negative=teaching.negative, roi=boxes, find=find)
-        embedder = HeadStart(service.recognizer.embedder)
-        frames = embedder.candidates(lesson, Regions.of(boxes))
-        return teach(service.recognizer, name, frames, roi=boxes, embedder=embedder)  # type: ignore[arg-type]
-
-    return service.lessons.start(camera, latest.image, learn, seconds)
+    regions.crop(latest.image)  # a bad box is refused now, not after the lesson
+    session = service.recognizer.start_enrollment(roi=regions, negative=teaching.negative or name is None)
+    return service.sessions.start(camera, session, name, seconds)
