@@ -70,11 +70,8 @@ def _kind_of(source: str) -> str:
         return "timm:NAME"
     if path.suffix.lower() == ".onnx" and not path.is_dir():
         return "an ONNX file"
-    return (
-        "a checkpoint"
-        if path.is_file() or (path.suffix == ".pt" and not path.is_dir())
-        else "a preset or a model folder"
-    )
+    is_checkpoint = path.is_file() or (path.suffix == ".pt" and not path.is_dir())
+    return "a checkpoint" if is_checkpoint else "a preset or a model folder"
 
 
 def _export(kind: str, source: str, out: Path, options: dict[str, Any]) -> "ParityReport":

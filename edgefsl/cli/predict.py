@@ -39,9 +39,8 @@ def command(paths: tuple[str, ...], explain: bool, roi: Any, find: bool, as_json
                 note(f"{'Error' if item.source in paths else 'Skipped'}: {item.message}")
             elif item is not None:
                 answered += 1
-                unknown += any(each.candidates for each in item.predictions) and not any(
-                    each.label for each in item.predictions
-                )
+                ranked = [each for each in item.predictions if each.candidates]
+                unknown += bool(ranked) and not any(each.label for each in ranked)
                 text, predictions = describe(item.predictions), [each.to_dict() for each in item.predictions]
                 if explain:
                     text += _explain(recognizer, item, predictions)

@@ -66,11 +66,9 @@ def command(
     dropped: dict[int, int] = {}
     count, start = 0, time.monotonic()
     debouncer = EventDebouncer(parsed, settle=settle or SETTLE, linger=linger or LINGER)
+    items = play(watched, parsed, recognizer, regions=regions, show=show, save=save)
     try:
-        with (
-            suppress(KeyboardInterrupt),
-            closing(play(watched, parsed, recognizer, regions=regions, show=show, save=save)) as items,
-        ):
+        with suppress(KeyboardInterrupt), closing(items):
             for item in items:
                 if events:
                     _print_events(debouncer.update(item), as_json=as_json)

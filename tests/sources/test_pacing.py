@@ -6,7 +6,7 @@ from fractions import Fraction
 import pytest
 
 from edgefsl_runtime.sources import pacing
-from edgefsl_runtime.sources.pacing import PacketAction
+from edgefsl_runtime.sources.pacing import Action
 
 FPS, KEY_FRAME_EVERY = 30, 60
 
@@ -33,11 +33,11 @@ def watch(monkeypatch, request):
                 yield Packet(index if stamped else None, index % KEY_FRAME_EVERY == 5)
 
         for index, (_, action) in enumerate(pacing.pace(arriving(), 1 / FPS, rtsp_timeout=request.param)):
-            if action is PacketAction.ANSWER:
+            if action is Action.ANSWER:
                 ages[index] = now - index / FPS
-            now += {PacketAction.ANSWER: decode + answer, PacketAction.DECODE: decode, PacketAction.SKIP: 0}[
-                action
-            ] + pause[1] * (index == pause[0])
+            now += {Action.ANSWER: decode + answer, Action.DECODE: decode, Action.SKIP: 0}[action] + pause[1] * (
+                index == pause[0]
+            )
         return ages
 
     return run

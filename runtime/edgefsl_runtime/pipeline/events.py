@@ -175,18 +175,8 @@ class EventDebouncer:
         named = state.named
         assert named is not None
         region, track = (key, None) if named.track is None else (None, named.track)
-        return Event(
-            kind,
-            *self._clocks[lane],
-            named.label,
-            named.score,
-            named.box,
-            state.presentation,
-            region,
-            track,
-            None,
-            lane,
-        )
+        answer = (named.label, named.score, named.box)
+        return Event(kind, *self._clocks[lane], *answer, state.presentation, region, track, lane=lane)
 
 
 def debounce(items: Watch, debouncer: EventDebouncer) -> Generator[Event, None, None]:

@@ -1,12 +1,12 @@
 """Teaching a running server from another process or machine."""
 
+import json
 import logging
 import re
 import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import fields
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs
@@ -15,13 +15,12 @@ import httpx2
 
 from edgefsl_runtime.enrollment.collecting import LIVE_SECONDS, first_seconds
 from edgefsl_runtime.enrollment.report import EnrollReport
-from edgefsl_runtime.errors import EdgeFSLError, InputError, SourceError
+from edgefsl_runtime.errors import EdgeFSLError, InputError
 from edgefsl_runtime.results.boxes import Box
 from edgefsl_runtime.server.http.auth import MAX_UPLOAD, TOKEN
 from edgefsl_runtime.server.jpegs import encode
-from edgefsl_runtime.sources.photos import list_photos
 from edgefsl_runtime.sources.reader import read
-from edgefsl_runtime.sources.source import Kind, Source
+from edgefsl_runtime.sources.source import Source, photos_at
 
 log = logging.getLogger(__name__)
 
@@ -64,22 +63,18 @@ class HttpClient:
     ) -> Iterator[EnrollReport]:
         """Teach from `sources`, which are read here unless the server holds them, or with none from its `camera`."""
         teaching = {"name": name, "empty": name is None, "negative": negative, "find": find or None}
-        cameras = self._cameras
+        cameras = {each["source"]: each["camera"] for each in self._ask("GET", "status")["cameras"]}
         held = {source.name: cameras[source.name] for source in sources if source.is_live and source.name in cameras}
         for number in held.values() if sources else [camera]:
             log.info("Watching for %g seconds. Turn the object slowly.", seconds or LIVE_SECONDS)
             body = {**teaching, "roi": roi, "seconds": seconds or LIVE_SECONDS}
             yield _report(self._ask("POST", f"cameras/{number}/enroll", json=body))
-        form = {key: value for key, value in teaching.items() if value} | ({"roi": _text(roi)} if roi else {})
+        form = {key: value for key, value in teaching.items() if value} | ({"roi": json.dumps(roi)} if roi else {})
         for files in _photo_batches([source for source in sources if source.is_still]):
             yield self._upload(form, files)
         for source in sources:
             if not source.is_still and source.name not in held:
                 yield self._upload({**form, "frames": True}, _sample_frames(source, seconds))
-
-    @cached_property
-    def _cameras(self) -> dict[str, int]:
-        return {each["source"]: each["camera"] for each in self._ask("GET", "status")["cameras"]}
 
     def _upload(self, form: dict[str, Any], files: list[_File]) -> EnrollReport:
         return _report(self._ask("POST", "enroll", data=form, files=[("images", file) for file in files]))
@@ -112,18 +107,9 @@ def _report(answer: dict[str, Any]) -> EnrollReport:
     return EnrollReport(**values)
 
 
-def _text(boxes: Sequence[Box]) -> str:
-    return str([list(box) for box in boxes])
-
-
 def _photo_batches(sources: Sequence[Source]) -> Iterator[list[_File]]:
     """The photos as they are on disk, in as few requests as the server's limits allow."""
-    paths = []
-    for source in sources:
-        found = [Path(source.location)] if source.kind is Kind.PHOTO else list_photos(Path(source.location))
-        if not found:
-            raise SourceError(f"{source.name} holds no photos.")
-        paths += found
+    paths = [Path(path) for source in sources for path in photos_at(source)]
     batch: list[_File] = []
     size = 0
     for path in paths:

@@ -13,16 +13,16 @@ _GIVING_UP = 5.0  # if skipping does not help either, the camera's clock is at f
 _IDLE = 3  # packets in a row that had to be waited for, which shows that none is queued
 
 
-class PacketAction(enum.Enum):
+class Action(enum.Enum):
+    """What to do with a packet."""
+
     ANSWER = enum.auto()
     DECODE = enum.auto()
     """Too old to answer for, but later frames are built on it."""
     SKIP = enum.auto()
 
 
-def pace(
-    packets: Iterable[Packet], period: float, *, rtsp_timeout: float | None
-) -> Iterator[tuple[Packet, PacketAction]]:
+def pace(packets: Iterable[Packet], period: float, *, rtsp_timeout: float | None) -> Iterator[tuple[Packet, Action]]:
     """Each packet of one connection, and what to do with it. The caller does that before it asks for the next.
 
     Only the caller's own time puts it behind, so a slow network loses no frame.
@@ -51,7 +51,7 @@ def pace(
             opening_until = 0.0
         # FFmpeg holds an RTSP frame back until the next one starts, so the last before a stall comes at the timeout.
         is_old = behind > _LATE or now < opening_until or (rtsp_timeout is not None and waited > rtsp_timeout)
-        yield packet, PacketAction.SKIP if needs_key_frame else PacketAction.DECODE if is_old else PacketAction.ANSWER
+        yield packet, Action.SKIP if needs_key_frame else Action.DECODE if is_old else Action.ANSWER
         asked = monotonic()
         # One stall, however long, does not use up the time to catch up in.
         late_for = 0.0 if behind <= _LATE else late_for + min(waited + asked - now, _CATCHING_UP / 2)

@@ -119,7 +119,7 @@ def gather_photos(paths: Sequence[str]) -> tuple[Source, list[str]]:
     problems = []
     for path in paths:
         try:
-            photos += _photos_at(parse_source(path))
+            photos += photos_at(parse_source(path))
         except (SourceError, InputError) as error:
             problems.append(str(error))
     if not photos:
@@ -127,7 +127,8 @@ def gather_photos(paths: Sequence[str]) -> tuple[Source, list[str]]:
     return Source(Kind.FOLDER, "", "photos", photos=tuple(photos)), problems
 
 
-def _photos_at(source: Source) -> list[str]:
+def photos_at(source: Source) -> list[str]:
+    """The path of a photo, or of each photo in a folder."""
     if not source.is_still:
         raise SourceError(f"{source.name} is not a photo. For a video or a camera, use `edgefsl run`.")
     if source.kind is Kind.PHOTO:

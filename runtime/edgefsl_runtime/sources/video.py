@@ -17,7 +17,7 @@ from av.video.reformatter import VideoReformatter
 from edgefsl_runtime.common.parallel import core_count
 from edgefsl_runtime.errors import SourceError
 from edgefsl_runtime.sources.frames import SILENCE, Frame, Notice, Unreachable
-from edgefsl_runtime.sources.pacing import PacketAction, pace
+from edgefsl_runtime.sources.pacing import Action, pace
 from edgefsl_runtime.sources.photos import MAX_PIXELS
 from edgefsl_runtime.sources.source import Kind, Source
 
@@ -28,7 +28,7 @@ READ_TIMEOUT = SILENCE
 _FILE_OPTIONS = {"protocol_whitelist": "file"}
 # UDP loses packets under load and smears the picture. A short probe keeps the first frame fresh.
 _STREAM_OPTIONS = {"rtsp_flags": "prefer_tcp", "analyzeduration": "200000", "fpsprobesize": "0"}
-_TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
+_ROTATIONS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
 
 
 def read_video(source: Source) -> Generator[Frame | Notice, None, None]:
@@ -90,18 +90,18 @@ def _read_frames(container: InputContainer, source: Source, *, live: bool) -> It
     timeout = READ_TIMEOUT if source.location.startswith("rtsp") else None
     demuxed = container.demux(stream)
     for packet, action in (
-        pace(demuxed, clock.period, rtsp_timeout=timeout) if live else zip(demuxed, repeat(PacketAction.ANSWER))
+        pace(demuxed, clock.period, rtsp_timeout=timeout) if live else zip(demuxed, repeat(Action.ANSWER))
     ):
         packets += packet.size > 0
         captured, pictures = time.monotonic(), []
-        if action is not PacketAction.SKIP:
-            with _decoding_turns(), suppress(av.InvalidDataError):  # a damaged packet; the next key frame mends it
+        if action is not Action.SKIP:
+            with _decoder_slots(), suppress(av.InvalidDataError):  # a damaged packet; the next key frame mends it
                 decoded = packet.decode()
-                for frame in decoded if action is PacketAction.ANSWER else ():
+                for frame in decoded if action is Action.ANSWER else ():
                     assert isinstance(frame, av.VideoFrame)
                     image = _upright(reformatter, frame, float(stream.sample_aspect_ratio or 1))
                     pictures.append((image, clock.tick(frame)))
-        index += action is not PacketAction.ANSWER and index > 0  # from the first frame on, it counts as dropped
+        index += action is not Action.ANSWER and index > 0  # from the first frame on, it counts as dropped
         for image, at in pictures:
             yield Frame(image, source.name, index, at, live=live, captured=captured)
             index += 1
@@ -115,7 +115,7 @@ def _read_frames(container: InputContainer, source: Source, *, live: bool) -> It
 
 
 @functools.cache
-def _decoding_turns() -> threading.Semaphore:
+def _decoder_slots() -> threading.Semaphore:
     """Cores are shared out by thread, so many sources that all decode at once would starve the network."""
     return threading.Semaphore(core_count())
 
@@ -128,7 +128,7 @@ def _upright(reformatter: VideoReformatter, frame: av.VideoFrame, pixel_aspect: 
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
         if a * d < b * c:  # mirrored, as a phone's front camera may record
             image = cv2.flip(image, 0)
-    turn = _TURNS.get(round(frame.rotation) % 360)
+    turn = _ROTATIONS.get(round(frame.rotation) % 360)
     return image if turn is None else cv2.rotate(image, turn)
 
 

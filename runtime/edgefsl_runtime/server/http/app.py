@@ -18,10 +18,7 @@ from starlette.types import ASGIApp
 from edgefsl_runtime.errors import EdgeFSLError, InputError, SourceError
 from edgefsl_runtime.server.http.auth import Access, AuthMiddleware
 from edgefsl_runtime.server.http.metrics import registry_of
-from edgefsl_runtime.server.http.routes import gallery as gallery_api
-from edgefsl_runtime.server.http.routes import live as live_api
-from edgefsl_runtime.server.http.routes import photos as photo_api
-from edgefsl_runtime.server.http.routes import teaching as teaching_api
+from edgefsl_runtime.server.http.routes import gallery, live, photos, teaching
 from edgefsl_runtime.server.http.schemas import Failure
 from edgefsl_runtime.server.http.uploads import UploadLimiter
 from edgefsl_runtime.server.service import Service
@@ -40,15 +37,10 @@ def create_app(service: Service, access: Access) -> ASGIApp:
         redoc_url=None,
         responses={"4XX": {"model": Failure, "description": "What is wrong, and the remedy"}},
     )
-    app.state.service, app.state.limiter, app.state.checks = (
-        service,
-        UploadLimiter(),
-        gallery_api.Checks(service.recognizer),
-    )
-    described = (
-        [Depends(HTTPBearer(auto_error=False))] if access.token else []
-    )  # for OpenAPI; `AuthMiddleware` enforces it
-    for router in (photo_api.asking, photo_api.teaching, teaching_api.router, gallery_api.router, live_api.router):
+    app.state.service, app.state.limiter = service, UploadLimiter()
+    app.state.checks = gallery.Checks(service.recognizer)
+    described = [Depends(HTTPBearer(auto_error=False))] if access.token else []  # for OpenAPI; the middleware checks
+    for router in (photos.asking, photos.teaching, teaching.router, gallery.router, live.router):
         app.include_router(router, dependencies=described)
     for kind in (EdgeFSLError, HTTPException, RequestValidationError, ClientDisconnect, OSError):
         app.add_exception_handler(kind, _explain)

@@ -10,6 +10,15 @@ from prometheus_client.registry import Collector
 from edgefsl_runtime.pipeline.events import EventKind
 from edgefsl_runtime.server.service import Service
 
+_BY_CAMERA = (
+    (CounterMetricFamily, "frames", "Frames recognised.", lambda each: each.frames),
+    (CounterMetricFamily, "dropped_frames", "Frames passed over for newer ones.", lambda each: each.dropped),
+    (GaugeMetricFamily, "frames_per_second", "The recent frame rate.", lambda each: each.rate),
+    (GaugeMetricFamily, "frame_age_seconds", "From reading the newest frame to its answer.", lambda each: each.age),
+    (GaugeMetricFamily, "camera_online", "1 while frames arrive.", lambda each: each.latest is not None),
+    (GaugeMetricFamily, "objects_present", "Objects that have not left.", lambda each: len(each.present)),
+)
+
 
 class _ServiceCollector(Collector):
     """Reads the service when asked, so that the frame loop pays nothing for being measured."""
@@ -19,19 +28,7 @@ class _ServiceCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         service, recognizer = self._service, self._service.recognizer
-        for kind, name, meaning, read in (
-            (CounterMetricFamily, "frames", "Frames recognised.", lambda each: each.frames),
-            (CounterMetricFamily, "dropped_frames", "Frames passed over for newer ones.", lambda each: each.dropped),
-            (GaugeMetricFamily, "frames_per_second", "The recent frame rate.", lambda each: each.rate),
-            (
-                GaugeMetricFamily,
-                "frame_age_seconds",
-                "From reading the newest frame to its answer.",
-                lambda each: each.age,
-            ),
-            (GaugeMetricFamily, "camera_online", "1 while frames arrive.", lambda each: each.latest is not None),
-            (GaugeMetricFamily, "objects_present", "Objects that have not left.", lambda each: len(each.present)),
-        ):
+        for kind, name, meaning, read in _BY_CAMERA:
             family = kind(f"edgefsl_{name}", meaning, labels=["camera"])
             for camera in service.cameras:
                 family.add_metric([str(camera.index)], read(camera))
