@@ -14,7 +14,6 @@ from edgefsl_runtime.backends import gpus
 from edgefsl_runtime.backends.ort.session import import_onnxruntime
 from edgefsl_runtime.common.repairs import (
     explain_failure,
-    explain_missing_tensorrt,
     find_clash,
     install_extra,
     installed_version,
@@ -113,24 +112,21 @@ def _check_recognition(
 
 def _check_devices(model: "Model", asked: str, *, with_onnxruntime: bool) -> Iterator[Finding]:
     """Every backend that could run here goes through the self-test. One that nothing would use only gets a note."""
+    from edgefsl_runtime.backends.registry import BACKENDS
     from edgefsl_runtime.embedding.loading import open_embedder
-    from edgefsl_runtime.embedding.selftest import exercise
+    from edgefsl_runtime.embedding.selftest import self_test
 
     def try_device(name: str) -> str:
         with open_embedder(model, name) as embedder:
-            return exercise(embedder)
+            return self_test(embedder)
 
-    kind, has_gpu = asked.partition(":")[0], gpus.count_gpus()
-    others = [name for name in (("cpu", "cuda", "tensorrt") if with_onnxruntime else ("tensorrt",)) if name != kind]
+    kinds = [kind for kind in BACKENDS if with_onnxruntime or kind not in ("cpu", "cuda")]
+    others = sorted(kind for kind in kinds if kind != asked.partition(":")[0])
     found: dict[str, Finding] = {}
     for name in others if asked == "auto" else [*others, asked]:
-        if name not in ("cpu", asked) and not has_gpu:
-            found[name] = Finding("note", name, "no NVIDIA GPU with a working driver")
-        elif name == "tensorrt" != asked and not gpus.has_tensorrt():
-            found[name] = Finding("note", name, explain_missing_tensorrt())
-        else:
-            found[name] = _attempt(name, partial(try_device, name))
-    used = next((name for name in ("cuda", "tensorrt", "cpu") if name in found and found[name].status == "ok"), None)
+        absence = name != asked and BACKENDS[name].absence()
+        found[name] = Finding("note", name, absence) if absence else _attempt(name, partial(try_device, name))
+    used = next((name for name in BACKENDS if name in found and found[name].status == "ok"), None)
     for name, finding in found.items():
         # Left to itself, edgefsl should find some way to use a GPU.
         matters = name in ("cpu", asked) or (asked == "auto" and used in ("cpu", None))

@@ -44,9 +44,9 @@ def list_presets(as_json: bool) -> None:
 @json_option
 def pull(name: str, out: Path | None, as_json: bool) -> None:
     """Fetch a preset, so that it works offline."""
-    from edgefsl_runtime.model import presets
+    from edgefsl_runtime.embedding.loading import pull_preset
 
-    folder = presets.pull(name, out)
+    folder = pull_preset(name, out)
     print_outcome(f"{name} is in {folder}.", {"name": name, "folder": str(folder)}, as_json=as_json)
 
 

@@ -9,11 +9,11 @@ import onnx
 from onnx import TensorProto, helper, version_converter
 
 from edgefsl_export.probing import copy_of
-from edgefsl_export.wrapping import rename
+from edgefsl_export.wrapping import constant_node, rename
 from edgefsl_runtime.backends.ort.session import cpu_session, first_line
 from edgefsl_runtime.common.vectors import unit
 from edgefsl_runtime.errors import InputError, ModelError
-from edgefsl_runtime.model.graph.editing import GraphIndex, constant_node, infer_types, names_read, set_nodes
+from edgefsl_runtime.model.graph.editing import GraphIndex, infer_types, names_read, set_nodes
 from edgefsl_runtime.model.graph.half import convert_to_float
 from edgefsl_runtime.model.layout import IR_VERSION, OPSET
 

@@ -10,16 +10,16 @@ import numpy as np
 
 from edgefsl_export.halving import embed_rounded
 from edgefsl_export.probing import cosines
-from edgefsl_runtime.backends.ort.cpu import CpuBackend
 from edgefsl_runtime.backends.ort.session import cpu_session, first_line
 from edgefsl_runtime.common.stopwatch import race
 from edgefsl_runtime.common.vectors import unit
+from edgefsl_runtime.embedding.loading import open_embedder
 from edgefsl_runtime.errors import DeviceError, ModelError
 from edgefsl_runtime.model.folder import GRAPH_FILE, Model
 from edgefsl_runtime.model.layout import EMBEDDINGS, IMAGES
 from edgefsl_runtime.model.reference import reference_images
 
-Embedder = Callable[[Sequence[np.ndarray]], np.ndarray]
+Embed = Callable[[Sequence[np.ndarray]], np.ndarray]
 """From uint8 (size, size, 3) BGR images to float32 (N, D) unit rows."""
 
 FLOORS = {
@@ -36,7 +36,7 @@ class Original:
     """The network that an export has to agree with."""
 
     name: str
-    embed: Embedder
+    embed: Embed
 
 
 @dataclass(frozen=True)
@@ -106,11 +106,10 @@ def check_parity(
     """Raise unless the folder, loaded as a device would load it, gives the `expected` (N, D) embeddings."""
     model = Model.load(folder)
     precision = model.manifest.precision
-    with ExitStack() as backends:
-        backend = backends.enter_context(CpuBackend(model, top=2))
+    with ExitStack() as opened:
         try:
-            backend.check()
-            singly = backend.embed(images)
+            embedder = opened.enter_context(open_embedder(model, "cpu"))
+            singly = embedder.embed(images)
         except DeviceError:
             raise _disagreement(original, precision, "it fails on the reference pictures") from None
         except ModelError as error:
@@ -126,8 +125,8 @@ def check_parity(
             if figures[name] < floor:
                 raise _disagreement(original, precision, f"the {name} is {figures[name]:.4f}, under {floor}")
         _check_batches(model, images, singly)
-        embedders = [backend.embed, original.embed]
-        embedders += [backends.enter_context(CpuBackend(fp32, top=2)).embed] if fp32 else []
+        embedders = [embedder.embed, original.embed]
+        embedders += [opened.enter_context(open_embedder(fp32, "cpu")).embed] if fp32 else []
         times = _milliseconds(embedders, reference_images(model.manifest.size)[0])
     megabytes = round((folder / GRAPH_FILE).stat().st_size / 1e6, 3)
     lowest, mean, agreement = figures.values()
@@ -185,6 +184,6 @@ def _same_decisions(embeddings: np.ndarray, expected: np.ndarray) -> float:
     return float(np.mean(original[np.arange(len(chosen)), chosen] >= original.max(axis=1) - _TIE))
 
 
-def _milliseconds(embedders: Sequence[Embedder], image: np.ndarray) -> list[float]:
+def _milliseconds(embedders: Sequence[Embed], image: np.ndarray) -> list[float]:
     contenders = {number: partial(embed, [image]) for number, embed in enumerate(embedders)}
     return [round(each, 3) for each in race(contenders, rounds=3, seconds=0.05, rest=0.01).values()]

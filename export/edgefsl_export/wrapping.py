@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
-from edgefsl_runtime.model.graph.editing import constant_node, normalising_nodes
 from edgefsl_runtime.model.layout import BATCH, EMBEDDINGS, FEATURES, IMAGES, IR_VERSION, PIXELS
 
 
@@ -43,7 +42,7 @@ def wrap(
         *inner.node,
         constant_node("edgefsl/rows", np.array([-1, dimension], np.int64)),
         node("Reshape", [inner.output[0].name, "edgefsl/rows"], [FEATURES]),  # a squeeze() may have lost a batch of one
-        *normalising_nodes(FEATURES, EMBEDDINGS),
+        *_normalising_nodes(FEATURES, EMBEDDINGS),
     ]
     graph = helper.make_graph(
         nodes,
@@ -62,3 +61,19 @@ def wrap(
         ir_version=IR_VERSION,
         producer_name="edgefsl",
     )
+
+
+def _normalising_nodes(source: str, target: str) -> list[onnx.NodeProto]:
+    """Nodes that scale the rows of float32 (N, D) `source` to unit length. A zero row stays zero."""
+    axes, least, length, divisor = (f"edgefsl/{target}/{part}" for part in ("axes", "least", "length", "divisor"))
+    return [
+        constant_node(axes, np.array([1], np.int64)),
+        constant_node(least, np.array(1e-12, np.float32)),
+        helper.make_node("ReduceL2", [source, axes], [length]),
+        helper.make_node("Add", [length, least], [divisor]),
+        helper.make_node("Div", [source, divisor], [target]),
+    ]
+
+
+def constant_node(name: str, value: np.ndarray) -> onnx.NodeProto:
+    return helper.make_node("Constant", [], [name], value=numpy_helper.from_array(value))

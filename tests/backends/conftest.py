@@ -1,61 +1,24 @@
-import sys
 from types import SimpleNamespace
 
 import pytest
 
 from edgefsl_runtime.backends import gpus
-from edgefsl_runtime.backends import registry as select
-from edgefsl_runtime.backends.ort import cuda
-from edgefsl_runtime.backends.tensorrt import backend as tensorrt
-from edgefsl_runtime.backends.tensorrt import engine_builder
-from edgefsl_runtime.model.folder import Model
-from tests.backends.stand_ins import Driver, tensorrt_module
+from tests.backends.devices import cache, device, host_cuda, host_tensorrt, model  # noqa: F401
 from tests.export.networks import vit_model  # noqa: F401
 
 
-@pytest.fixture(autouse=True)
-def cache(monkeypatch, tmp_path):
-    monkeypatch.setenv("EDGEFSL_CACHE", str(tmp_path / "cache"))
-    return tmp_path / "cache" / "engines"
-
-
 @pytest.fixture
-def model(tiny_model):
-    return Model.load(tiny_model)
+def driver(monkeypatch):
+    """NVIDIA's driver library as ctypes sees it, with one GPU. Tests change its `code`, `version` and `capability`."""
 
+    def answer(pointer, value):
+        pointer._obj.value = value
+        return 0
 
-@pytest.fixture
-def host_cuda(monkeypatch):
-    """Makes `cuda` run all of its own code, on onnxruntime's CPU provider."""
-    monkeypatch.setattr(gpus, "count_gpus", lambda: 1)
-    monkeypatch.setattr(cuda.CudaBackend, "provider", "CPUExecutionProvider")
-    monkeypatch.setattr(cuda.CudaBackend, "memory", "cpu")
-    monkeypatch.setattr(gpus, "has_tensorrt", lambda: False)
-
-
-@pytest.fixture
-def host_tensorrt(monkeypatch):
-    """Makes `tensorrt` run all of its own code, on stand-ins. `builds` lists the recipes that were built."""
-    driver, builds = Driver(), []
-    library = engine_builder.Library(tensorrt_module(driver))
-    library.build = lambda recipe: builds.append(recipe) or recipe.graph
-    monkeypatch.setattr(gpus, "count_gpus", lambda: 1)
-    monkeypatch.setitem(sys.modules, "cuda.bindings.driver", driver)
-    monkeypatch.setattr(tensorrt, "import_tensorrt", lambda: library)
-    monkeypatch.setattr(gpus, "has_tensorrt", lambda: True)
-    return SimpleNamespace(driver=driver, library=library, builds=builds)
-
-
-@pytest.fixture(params=["cpu", "host_cuda", "host_tensorrt", "cuda", "tensorrt"])
-def device(request, tiny_model):
-    """Each backend in turn, as `--device` spells it."""
-    if request.param.startswith("host_"):
-        request.getfixturevalue(request.param)
-    elif request.param != "cpu" and not gpus.count_gpus():
-        pytest.skip("no NVIDIA GPU")
-    elif request.param == "tensorrt":
-        try:
-            tensorrt.TensorRtBackend(Model.load(tiny_model), top=5).close()
-        except select.DeviceError as error:
-            pytest.skip(f"no TensorRT for this GPU: {error}")
-    return request.param.removeprefix("host_")
+    driver = SimpleNamespace(code=0, version=13000, capability=(9, 0))
+    driver.cuInit = lambda flags: driver.code
+    driver.cuDeviceGetCount = lambda pointer: answer(pointer, 1)
+    driver.cuDriverGetVersion = lambda pointer: answer(pointer, driver.version)
+    driver.cuDeviceGetAttribute = lambda pointer, number, index: answer(pointer, driver.capability[number - 75])
+    monkeypatch.setattr(gpus, "_load_driver", lambda: driver)
+    return driver

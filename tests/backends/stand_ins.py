@@ -5,6 +5,7 @@ Like the real ones, they do nothing until the stream is waited for, and a graph 
 
 import ctypes
 import enum
+import math
 import threading
 from types import SimpleNamespace
 
@@ -93,8 +94,11 @@ class Context:
     def __init__(self, session, driver):
         self._session, self._driver, self._shapes, self._addresses = session, driver, {}, {}
 
+    def update_device_memory_size_for_shapes(self):
+        return sum(map(math.prod, self._shapes.values()))
+
     def set_device_memory(self, memory, size):
-        assert len(self._driver.memory[memory]) >= size
+        assert len(self._driver.memory[memory]) >= size >= self.update_device_memory_size_for_shapes()
 
     def set_input_shape(self, name, shape):
         self._shapes[name] = shape
@@ -113,15 +117,13 @@ class Context:
 
         def run():
             for output, values in zip(self._session.get_outputs(), self._session.run(None, inputs), strict=True):
-                blocks[output.name].view(np.float32)[:] = values.ravel()
+                blocks[output.name].view(values.dtype)[:] = values.ravel()
 
         self._driver.queue.append(run)
         return True
 
 
 class Engine:
-    device_memory_size_v2 = 4096
-
     def __init__(self, graph, driver):
         self._session, self._driver = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"]), driver
 

@@ -1,134 +1,72 @@
-"""What every backend has to do. The `device` fixture runs each test on all of them."""
+"""What every backend has to do, on a graph that is no embedder. The `device` fixture runs each test on all of them."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from edgefsl import DeviceError, Recognizer
-from edgefsl_export import convert_model
-from edgefsl_runtime.backends.fixed_shapes import FixedShapeBackend
-from edgefsl_runtime.backends.ort.cpu import CpuBackend
-from edgefsl_runtime.classifier.head import Head
-from edgefsl_runtime.common.vectors import dot, unit
-from edgefsl_runtime.embedding.loading import open_embedder
-from edgefsl_runtime.embedding.selftest import exercise, random_head
-from edgefsl_runtime.model.folder import Model
-from tests.pictures import save_photos, scene
-from tests.tiny import make_tiny_model
+from edgefsl import DeviceError, ModelError
+from edgefsl_runtime.backends.contract import Network, TensorSpec
+from edgefsl_runtime.backends.registry import open_backend
+from tests.export.graphs import save_graph
 
-IMAGES = [scene(seed, 32) for seed in range(40)]
+ITEMS = np.random.default_rng(0).random((40, 3, 4, 4), np.float32)
+OUTPUTS = (TensorSpec("boxes", (12, 4)), TensorSpec("best", (12,), np.int64))
+BODY = "rows = Reshape (pixels, shape) boxes = Relu (rows) best = ArgMax <axis = 2, keepdims = 0> (boxes)"
 
 
-def test_the_self_test_passes(model, device):
-    with open_embedder(model, device) as backend:
+def detector(folder, *, batch="batch", resident="", body=BODY, **described):
+    """Float NCHW in, and outputs of two ranks and two types."""
+    signature = f"(float[{batch}, 3, 4, 4] pixels{resident}) => (float[{batch}, 12, 4] boxes, int64[{batch}, 12] best)"
+    file = save_graph(folder / "detector.onnx", signature, body, shape=np.int64([0, 12, 4]))
+    return Network(file, TensorSpec("pixels", (3, 4, 4)), OUTPUTS, **described)
+
+
+def start(network, device):
+    return closing(open_backend(network, device, check=lambda backend: None))
+
+
+def test_any_batch_gives_the_outputs_that_are_asked_for(tmp_path, device):
+    with start(detector(tmp_path), device) as backend:
         assert backend.device.partition(":")[0] == device
-        assert "passes" in exercise(backend)
+        results = [backend.run(list(ITEMS[-count:]), ["best", "boxes"], {}) for count in (1, 2, 7, 7, 3, 40)]
+        assert len(backend.run([ITEMS[0]], ["boxes"], {})) == 1
+    for best, boxes in results:  # compared last, so that a reused buffer would show
+        assert (best.dtype, boxes.dtype) == (np.int64, np.float32)
+        np.testing.assert_allclose(boxes, ITEMS[-len(boxes) :].reshape(-1, 12, 4), atol=1e-3)
+        assert (np.take_along_axis(boxes, best[..., None], 2)[..., 0] >= boxes.max(axis=2) - 1e-3).all()
+    assert [len(best) for best, _ in results] == [1, 2, 7, 7, 3, 40]
 
 
-def test_any_batch_gives_the_vectors_of_the_cpu(model, device):
-    with open_embedder(model, "cpu") as cpu, open_embedder(model, device) as backend:
-        expected = cpu.embed(IMAGES)
-        batches = [backend.embed(IMAGES[-count:]) for count in (1, 2, 7, 7, 3, 40)]
-    for batch in batches:  # compared last, so that a reused buffer would show
-        assert batch.dtype == np.float32
-        assert dot(batch, expected[-len(batch) :]).min() > 0.9999
+def test_a_graph_with_a_fixed_batch_takes_many_items(tmp_path, device):
+    with start(detector(tmp_path, batch=1, largest_batch=1), device) as backend:
+        (boxes,) = backend.run(list(ITEMS[:3]), ["boxes"], {})
+    np.testing.assert_allclose(boxes, ITEMS[:3].reshape(3, 12, 4), atol=1e-3)
 
 
-@pytest.mark.parametrize("classes", [1, 64, 65, 3000])
-def test_ranking_is_what_numpy_computes(tmp_path, device, classes):
-    model = Model.load(make_tiny_model(tmp_path / "scaled", scale=200.0))  # exp(200) overflows float32
-    head = random_head(48, classes, width=20)
-    with open_embedder(model, device, top=5) as backend:
-        embeddings, ranking = backend.embed(IMAGES[:3]), backend.rank(IMAGES[:3], head)
-    scores, shown = head.score(embeddings), min(5, classes)
-    assert ranking.classes.dtype == np.int64
-    assert (ranking.classes[:, :shown] == np.argsort(-scores)[:, :shown]).all()
-    np.testing.assert_allclose(ranking.scores[:, :shown], -np.sort(-scores)[:, :shown], atol=1e-4)
-    np.testing.assert_allclose(ranking.log_total[:, 0], np.logaddexp.reduce(200.0 * scores, axis=1), atol=0.02)
-    assert (ranking.scores[:, shown:] < -1).all()
+def test_threads_with_different_resident_inputs_do_not_mix(tmp_path, device):
+    body = BODY.replace("boxes = Relu (rows)", "total = ReduceSum (offsets) boxes = Add (rows, total)")
+    network = detector(tmp_path, resident=", float[n] offsets", body=body, residents={"offsets": ((1,), (1,), (8,))})
+    residents = [{"offsets": np.full(length, value, np.float32)} for length, value in ((1, 1), (1, 2), (3, 1), (8, 0))]
+    with start(network, device) as backend, ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda n: backend.run([ITEMS[n]], ["boxes"], residents[n % 4])[0][0, 0, 0], range(40)))
+    np.testing.assert_allclose(found, ITEMS[:, 0, 0, 0] + np.tile([1, 2, 3, 0], 10), atol=5e-3)
 
 
-def test_the_nearest_negative_is_found(model, device):
-    head = random_head(48, 3)
-    with open_embedder(model, device) as backend:
-        head.negatives[3] = unit(head.space.project(backend.embed(IMAGES[:1])))[0]
-        ranking = backend.rank(IMAGES[:1], head)
-        assert not Head.empty(48).accepts(backend.rank(IMAGES[:1], Head.empty(48)))[0]
-    assert ranking.negatives[0, 0] == 3
-    assert ranking.negative_scores[0, 0] == pytest.approx(1, abs=1e-4)
+def test_a_backend_that_fails_the_check_is_not_given_out(tmp_path, device):
+    def refuse(backend):
+        raise DeviceError("wrong boxes")
+
+    with pytest.raises(DeviceError, match="wrong boxes"):
+        open_backend(detector(tmp_path), device, check=refuse)
 
 
-def test_threads_with_different_heads_do_not_mix(model, device):
-    heads = [random_head(48, 10, seed=seed) for seed in range(4)]
-    with open_embedder(model, device) as backend, ThreadPoolExecutor(4) as pool:
-        embeddings = backend.embed(IMAGES)
-        best = list(pool.map(lambda n: backend.rank([IMAGES[n]], heads[n % 4]).scores[0, 0], range(40)))
-    np.testing.assert_allclose(best, [heads[n % 4].score(embeddings)[n].max() for n in range(40)], atol=2e-3)
-
-
-def test_a_gallery_moves_between_devices(tiny_model, tiny, tmp_path, device):
-    tiny.enroll_many({str(number): IMAGES[number] for number in range(3)})
-    with Recognizer(tiny_model, tmp_path / "gallery.db", device) as recognizer:
-        recognizer.enroll("3", IMAGES[3])
-        assert [prediction.label for prediction in recognizer.predict_batch(IMAGES[:4])] == ["0", "1", "2", "3"]
-
-
-def test_features_near_300_do_not_overflow(tmp_path, device):
-    model = Model.load(make_tiny_model(tmp_path / "large", gain=300))
-    with open_embedder(model, device) as backend:
-        assert backend.precision == ("fp32" if device == "cpu" else "fp16")
-        assert backend.check() > 0.9999
-
-
-FAULTS = {
-    "nan": lambda rows: rows * np.nan,
-    "zeros": np.zeros_like,
-    "constant": lambda rows: unit(np.ones_like(rows)),
-    "unrelated": lambda rows: unit(np.random.default_rng(0).standard_normal(rows.shape, np.float32)),
-}
-
-
-def spoil(monkeypatch, fault):
-    for kind in (CpuBackend, FixedShapeBackend):
-        monkeypatch.setattr(kind, "_run", lambda *arguments, run=kind._run: list(map(fault, run(*arguments))))
-
-
-@pytest.mark.parametrize("fault", FAULTS)
-def test_a_backend_that_computes_wrongly_does_not_start(model, device, monkeypatch, fault):
-    spoil(monkeypatch, FAULTS[fault])
-    with pytest.raises(DeviceError, match=r"reference vectors|not finite"):
-        open_embedder(model, device)
-
-
-def test_nothing_that_is_not_finite_is_stored(tiny_model, device, monkeypatch):
-    with Recognizer(tiny_model, device=device) as recognizer:
-        spoil(monkeypatch, FAULTS["nan"])
-        for work in (lambda: recognizer.enroll("mug", IMAGES[0]), lambda: recognizer.predict(IMAGES[0])):
-            with pytest.raises(DeviceError, match="not finite"):
-                work()
-        assert not recognizer.gallery.objects()
-
-
-def test_another_models_graph_is_refused(model, device, tmp_path):
-    with pytest.raises(DeviceError, match="reference vectors"):
-        open_embedder(replace(model, folder=make_tiny_model(tmp_path / "other", seed=1)), device)
-
-
-@pytest.mark.parametrize("precision", ["fp16", "int8"])
-def test_a_folder_of_lower_precision_runs(lower_precision, device, precision, caplog):
-    with open_embedder(lower_precision[precision], device) as backend:
-        assert backend.precision == precision
-        assert backend.check() > 0.99
-    assert "first choice failed" not in caplog.text
-
-
-@pytest.fixture(scope="module")
-def lower_precision(tiny_model, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("lower")
-    save_photos(folder / "photos", IMAGES)
-    return {
-        name: Model.load(convert_model(tiny_model, folder / name, precision=name, photos=folder / "photos").folder)
-        for name in ("fp16", "int8")
-    }
+def test_a_graph_from_elsewhere_has_to_pass_a_trial_run(tmp_path, device):
+    network = detector(tmp_path, body=BODY.replace("Relu", "NoSuchOperator"))
+    with pytest.raises(ModelError, match="does not run"):
+        start(network, device)
+    with pytest.raises(ModelError, match="damaged"):
+        network.file.write_text("no graph")
+        start(replace(network), device)

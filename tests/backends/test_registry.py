@@ -1,11 +1,15 @@
+import numpy as np
 import onnxruntime
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 from edgefsl import DeviceError, InputError, Recognizer
-from edgefsl_runtime.backends import gpus
+from edgefsl_runtime.backends import gpus, registry
+from edgefsl_runtime.backends.contract import Backend
 from edgefsl_runtime.backends.ort import cuda
 from edgefsl_runtime.backends.registry import parse_device
 from edgefsl_runtime.embedding.loading import open_embedder
+from tests.pictures import scene
 
 
 @pytest.mark.parametrize(
@@ -48,11 +52,56 @@ def test_a_provider_that_is_listed_but_does_not_load(provider_that_does_not_load
     assert len(auto.records) == 1
 
 
-def test_a_driver_too_old_for_this_onnxruntime_is_named(provider_that_does_not_load, model, monkeypatch):
+@pytest.mark.parametrize(
+    ("version", "capability", "cause"),
+    [(12080, (9, 0), r"needs CUDA 13.*Update the driver"), (13000, (6, 1), r"capability 7.5, and this one has 6.1")],
+)
+def test_a_driver_or_gpu_too_old_for_this_onnxruntime_is_named(
+    provider_that_does_not_load, driver, model, monkeypatch, version, capability, cause
+):
     monkeypatch.setattr(onnxruntime, "cuda_version", "13.0", raising=False)
-    monkeypatch.setattr(gpus, "driver_cuda", lambda: 12)
-    with pytest.raises(DeviceError, match=r"needs CUDA 13.*Update the driver"):
+    driver.version, driver.capability = version, capability
+    with pytest.raises(DeviceError, match=cause):
         open_embedder(model, "cuda")
+
+
+@pytest.mark.parametrize(("code", "warnings"), [(801, 1), (100, 0)])
+def test_auto_warns_of_a_driver_that_fails_but_not_of_one_with_no_gpu(model, driver, caplog, code, warnings):
+    driver.code = code
+    with open_embedder(model) as embedder:
+        assert embedder.device == "cpu"
+    assert caplog.text.count(f"CUDA error {code}") == caplog.text.count("Using the CPU") == warnings
+
+
+class ReferenceBackend(Backend):
+    """All that a new backend has to be."""
+
+    device = "reference"
+
+    def __init__(self, network):
+        super().__init__(network)
+        self._evaluator = ReferenceEvaluator(network.graph(half=False))
+
+    def run(self, items, outputs, residents):
+        return self._evaluator.run(outputs, {self.network.input.name: np.stack(items)})
+
+    def close(self):
+        self._evaluator = None
+
+
+def test_a_new_backend_is_one_class_and_one_line(edgefsl, tiny_model, tiny, monkeypatch):
+    monkeypatch.setattr(registry, "BACKENDS", {"reference": ReferenceBackend, **registry.BACKENDS})
+    tiny.enroll_many({str(number): scene(number) for number in range(3)})
+    for device in ("reference", "auto"):
+        with Recognizer(tiny_model, tiny.gallery.path, device) as recognizer:
+            assert recognizer.device == "reference"
+            assert recognizer.predict(scene(1)).label == "1"
+            assert recognizer.predict(scene(1)).score == pytest.approx(tiny.predict(scene(1)).score, abs=1e-4)
+    found = {each["subject"]: each["detail"] for each in edgefsl("doctor", "--device", "auto", "--json").records}
+    assert "passes" in found["reference"]
+    assert found["auto"] == "uses reference"
+    with pytest.raises(InputError, match=r"cuda\[:N\], reference or"):
+        parse_device("reference:1")
 
 
 def test_starting_on_cuda_makes_one_session(model, host_cuda, monkeypatch):
@@ -76,7 +125,7 @@ def test_a_model_that_fails_in_fp16_runs_in_fp32_and_says_so(model, request, mon
         graph.graph.initializer[0].raw_data = graph.graph.initializer[0].raw_data[::-1]
 
     request.getfixturevalue(f"host_{device}")
-    monkeypatch.setattr("edgefsl_runtime.backends.scoring_graph.convert_to_half", ruin)
+    monkeypatch.setattr("edgefsl_runtime.model.graph.half.convert_to_half", ruin)
     with open_embedder(model, device) as backend:
         assert backend.precision == "fp32"
     assert f"Running on {device}:0 in FP32" in caplog.text

@@ -16,17 +16,21 @@ import pytest
 from edgefsl import DeviceError
 from edgefsl_export import convert_model, engines
 from edgefsl_runtime.backends import gpus
+from edgefsl_runtime.backends.tensorrt import backend
 from edgefsl_runtime.backends.tensorrt.engine_builder import EngineSpec
-from edgefsl_runtime.backends.tensorrt.engine_files import EngineFile, Origin, load_engine, trust_engine
+from edgefsl_runtime.backends.tensorrt.engine_files import BuildKey, EngineFile, load_engine, trust_engine
+from edgefsl_runtime.embedding.embedder import embedding_network
 from edgefsl_runtime.embedding.loading import open_embedder
+from edgefsl_runtime.embedding.selftest import random_head
 from edgefsl_runtime.model.folder import Model
 from tests.backends import stand_ins
+from tests.pictures import scene
 from tests.tiny import make_tiny_model
 
 
 def start(model, **options):
-    with open_embedder(model, "tensorrt", **options) as backend:
-        return backend.precision
+    with open_embedder(model, "tensorrt", **options) as embedder:
+        return embedder.precision
 
 
 def test_an_engine_is_built_once_and_says_so(model, host_tensorrt, caplog):
@@ -38,15 +42,38 @@ def test_an_engine_is_built_once_and_says_so(model, host_tensorrt, caplog):
 
 
 def test_any_thread_frees_the_memory_and_none_is_left_pointing_at_the_gpu(model, host_tensorrt):
-    backend = open_embedder(model, "tensorrt")
+    embedder = open_embedder(model, "tensorrt")
     assert not host_tensorrt.driver.current
     with ThreadPoolExecutor(1) as other:
-        other.submit(backend.close).result()
+        other.submit(embedder.close).result()
     assert not host_tensorrt.driver.memory
 
 
+def test_scratch_memory_follows_the_gallery(model, host_tensorrt):
+    with open_embedder(model, "tensorrt") as embedder:
+        sizes = []
+        for classes in (10, 5000, 20):
+            embedder.rank([scene(0, 32)], random_head(48, classes))
+            sizes.append(embedder.backend._scratch.shape[0])
+    assert sizes[0] < sizes[1] == sizes[2]
+
+
+def test_a_build_for_a_newer_driver_is_named(model, host_tensorrt, driver, monkeypatch):
+    def fail(logger):
+        raise TypeError("pybind11::init(): factory function returned nullptr")
+
+    host_tensorrt.library.module.Runtime, driver.version = fail, 12080
+    monkeypatch.setattr(backend, "installed_version", {"tensorrt_cu13_libs": "11.4"}.get)
+    with pytest.raises(DeviceError, match=r"TensorRT needs CUDA 13.*install tensorrt_cu12"):
+        start(model)
+
+
 def test_two_starts_at_once_build_once(model, host_tensorrt, caplog):
-    library, recipe, waiting = host_tensorrt.library, EngineSpec.of(model, top=5, half=True), threading.Event()
+    library, recipe, waiting = (
+        host_tensorrt.library,
+        EngineSpec.of(embedding_network(model), half=True),
+        threading.Event(),
+    )
     build = library.build
     library.build = lambda recipe: waiting.wait(30) and build(recipe)
     caplog.handler.addFilter(lambda record: "Waiting" in record.getMessage() and waiting.set())
@@ -70,7 +97,10 @@ def test_the_cache_is_keyed_by_content_shapes_version_and_gpu(tmp_path, host_ten
     host_tensorrt.driver.name = b"Another GPU"
     start(model)
     assert len(host_tensorrt.builds) == 5
-    assert EngineSpec.of(model, top=5, half=True).digest != EngineSpec.of(model, top=5, half=False).digest
+    assert (
+        EngineSpec.of(embedding_network(model), half=True).digest
+        != EngineSpec.of(embedding_network(model), half=False).digest
+    )
 
 
 @pytest.mark.parametrize("damage", ["cut", "no label", "garbled label", "nested label", "refused"])
@@ -80,7 +110,7 @@ def test_a_bad_entry_is_rebuilt(model, host_tensorrt, cache, damage):
     if damage == "cut":
         path.write_bytes(path.read_bytes()[:100])
     elif damage == "refused":
-        EngineFile(path).write(b"refused", Origin(host_tensorrt.builds[0].digest, "TensorRT 10.3.0", "Test GPU"))
+        EngineFile(path).write(b"refused", BuildKey(host_tensorrt.builds[0].digest, "TensorRT 10.3.0", "Test GPU"))
     else:
         label.unlink() if damage == "no label" else label.write_text("[1" if "garbled" in damage else "[" * 10**5)
     assert start(model) == start(model) == "fp16"
@@ -103,7 +133,7 @@ def export_engine(tiny_model, host_tensorrt, tmp_path, monkeypatch):
 def test_an_export_on_a_gpu_verifies_its_engine_or_fails(export_engine, host_tensorrt, tmp_path):
     assert export_engine().engine_verified_on == "Test GPU"
     shutil.rmtree(tmp_path / "out")
-    other = EngineSpec.of(Model.load(make_tiny_model(tmp_path / "other", seed=1)), top=5, half=False)
+    other = EngineSpec.of(embedding_network(Model.load(make_tiny_model(tmp_path / "other", seed=1))), half=False)
     host_tensorrt.library.build = lambda recipe: other.graph
     with pytest.raises(DeviceError, match="is wrong"):
         export_engine()
@@ -127,9 +157,9 @@ def test_a_folders_engine_is_unverified_until_a_device_runs_it(export_engine, ho
 def foreign(tiny_model, host_tensorrt, tmp_path):
     """A folder whose engine this account did not build, with a label that fits. Loading an engine is recorded."""
     model = Model.load(shutil.copytree(tiny_model, tmp_path / "foreign"))
-    recipe, loaded = EngineSpec.of(model, top=5, half=False), []
+    recipe, loaded = EngineSpec.of(embedding_network(model), half=False), []
     plan = recipe.graph + onnx.ModelProto(doc_string=str(tmp_path)).SerializeToString()
-    EngineFile(model.folder / "model.engine").write(plan, Origin(recipe.digest, "TensorRT 10.3.0", "Test GPU"))
+    EngineFile(model.folder / "model.engine").write(plan, BuildKey(recipe.digest, "TensorRT 10.3.0", "Test GPU"))
     module = host_tensorrt.library.module
     load = module.Runtime(None).deserialize_cuda_engine
     module.Runtime = lambda logger: SimpleNamespace(deserialize_cuda_engine=lambda it: loaded.append(it) or load(it))
@@ -163,8 +193,9 @@ def test_tensorrt_needs_neither_torch_nor_onnxruntime(tiny_model):
         "import sys, pathlib; sys.modules.update(torch=None, onnxruntime=None);"
         "from edgefsl import Recognizer;"
         "from edgefsl_runtime.backends.tensorrt.engine_builder import EngineSpec, import_tensorrt;"
+        "from edgefsl_runtime.embedding.embedder import embedding_network;"
         "from edgefsl_runtime.model.folder import Model;"
-        "recipe = EngineSpec.of(Model.load(pathlib.Path(sys.argv[1])), top=5, half=True);"
+        "recipe = EngineSpec.of(embedding_network(Model.load(pathlib.Path(sys.argv[1]))), half=True);"
         "print(len(import_tensorrt(without_gpu=True).build(recipe)))"
     )
     assert int(subprocess.check_output([sys.executable, "-c", script, tiny_model])) > 1000

@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 from edgefsl import ModelError, Recognizer
+from edgefsl_runtime.embedding.loading import pull_preset
 from edgefsl_runtime.model import presets
 
 
@@ -33,7 +34,7 @@ def test_the_package_holds_no_weights(folder):
 def test_first_use_fetches_and_later_use_is_offline(empty_cache, monkeypatch, tmp_path):
     presets.load_model("default")
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
-    copy = presets.pull("default", tmp_path / "copy")
+    copy = pull_preset("default", tmp_path / "copy")
     with Recognizer("default", tmp_path / "g.db") as first, Recognizer(copy) as second:
         assert (first.model.reference == second.model.reference).all()
 
@@ -60,10 +61,10 @@ def test_an_unwritable_cache_names_the_setting(empty_cache):
 
 
 def test_pull_mends_a_damaged_cache_and_spares_other_files(empty_cache, tmp_path):
-    graph = presets.pull("default") / "model.onnx"
+    graph = pull_preset("default") / "model.onnx"
     graph.write_bytes(graph.read_bytes()[:1000])
     with pytest.raises(ModelError, match="pull the model again"):
         Recognizer("default")
-    assert presets.pull("default").joinpath("model.onnx").stat().st_size > 10**6
+    assert pull_preset("default").joinpath("model.onnx").stat().st_size > 10**6
     with pytest.raises(ModelError, match="other files"):
-        presets.pull("default", tmp_path)
+        pull_preset("default", tmp_path)

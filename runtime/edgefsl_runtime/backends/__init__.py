@@ -1,1 +1,1 @@
-"""Ways to run a model, behind one contract."""
+"""Ways to run a network, behind one contract."""

@@ -9,6 +9,8 @@ from edgefsl_runtime.common.vectors import unit
 EVERY_OBJECT = -1
 """The owner of a negative row that rules out all objects."""
 PADDING_SCORE = -1000.0  # far below any cosine
+TOP_NEGATIVES = 4
+"""How many negatives a ranking of the best few classes holds."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +56,19 @@ class Head:
         """The cosine of each of (N, D) `embeddings` with each class, (N, C): what the scoring graph computes."""
         return self._cosines(embeddings)[0]
 
-    def rank(self, embeddings: np.ndarray) -> "Ranking":
-        """What a backend's `rank` gives, for embeddings that are already at hand."""
+    def rank(self, embeddings: np.ndarray, *, top: int | None = None, scale: float | None = None) -> "Ranking":
+        """The `top` best classes and the nearest few negatives, or else all of both. `scale` is the model's learnt τ.
+
+        This is the definition that the scoring graph is held to.
+        """
         scores, negative_scores = self._cosines(embeddings)
-        scores = np.pad(scores, ((0, 0), (0, 1)), constant_values=PADDING_SCORE)
-        classes, negatives = np.argsort(-scores, axis=1), np.argsort(-negative_scores, axis=1)
-        ranked = (np.take_along_axis(scores, classes, 1), np.take_along_axis(negative_scores, negatives, 1))
-        return Ranking(classes, ranked[0], negatives, ranked[1], np.logaddexp.reduce(scores, axis=1, keepdims=True))
+        classes, best = _best_first(scores, top or len(self.rows) + 1)
+        negatives, nearest = _best_first(negative_scores, TOP_NEGATIVES if top else len(self.negatives) + 1)
+        log_total = np.zeros((len(scores), 1), np.float32)
+        if scale and len(self.rows):
+            peak = (logits := scale * scores).max(axis=1, keepdims=True)
+            log_total = peak + np.log(np.exp(logits - peak).sum(axis=1, keepdims=True))
+        return Ranking(classes, best, negatives, nearest, log_total)
 
     def accepts(self, ranking: "Ranking") -> np.ndarray:
         """bool (N,): whether each query is given the name of its best class."""
@@ -96,4 +104,14 @@ class Ranking:
     negatives: np.ndarray
     negative_scores: np.ndarray
     log_total: np.ndarray
-    """float32 (N, 1): the logarithm of the softmax's denominator over all classes."""
+    """float32 (N, 1): the logarithm of the sum of exp(τ · score) over all classes. Zero for a model with no τ."""
+
+
+def _best_first(scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The columns and values of the `count` highest of (N, C) `scores`, with padding if there are fewer."""
+    if scores.shape[1] < count:
+        scores = np.pad(scores, ((0, 0), (0, count - scores.shape[1])), constant_values=PADDING_SCORE)
+    rows = np.arange(len(scores))[:, None]
+    columns = np.argpartition(scores, -count)[:, -count:]
+    columns = columns[rows, np.argsort(-scores[rows, columns])]
+    return columns, scores[rows, columns]

@@ -1,6 +1,5 @@
 """The cache folder, and its record of the graphs and engines that this account trusts."""
 
-import hashlib
 import os
 from pathlib import Path
 from typing import Literal
@@ -16,9 +15,9 @@ def cache_folder() -> Path:
     return Path(os.environ.get("EDGEFSL_CACHE") or platformdirs.user_cache_path("edgefsl"))
 
 
-def trust(kind: Kind, content: bytes) -> bool:
-    """Trust these very bytes from now on. Returns whether other processes will know."""
-    _trusted.add((mark := _mark(kind, content)).name)
+def trust(kind: Kind, sha256: str) -> bool:
+    """Trust the bytes with this hash from now on. Returns whether other processes will know."""
+    _trusted.add((mark := _mark(kind, sha256)).name)
     try:
         mark.parent.mkdir(parents=True, exist_ok=True)
         mark.touch()
@@ -27,9 +26,9 @@ def trust(kind: Kind, content: bytes) -> bool:
     return True
 
 
-def is_trusted(kind: Kind, content: bytes) -> bool:
-    return (mark := _mark(kind, content)).name in _trusted or os.path.exists(mark)  # noqa: PTH110 (Path's can raise)
+def is_trusted(kind: Kind, sha256: str) -> bool:
+    return (mark := _mark(kind, sha256)).name in _trusted or os.path.exists(mark)  # noqa: PTH110 (Path's can raise)
 
 
-def _mark(kind: Kind, content: bytes) -> Path:
-    return cache_folder() / "trusted" / f"{kind}-{hashlib.sha256(content).hexdigest()}"
+def _mark(kind: Kind, sha256: str) -> Path:
+    return cache_folder() / "trusted" / f"{kind}-{sha256}"

@@ -13,9 +13,9 @@ from edgefsl_runtime.model.reference import REFERENCE_COUNT, reference_images
 _SCORE_TOLERANCE = 2e-3  # embedding and ranking are separate runs, and a GPU's FP16 kernels need not repeat exactly
 
 
-def exercise(backend: Embedder) -> str:
+def self_test(embedder: Embedder) -> str:
     """Raise unless batches, head swaps, growth and other threads all give right results. Returns a summary."""
-    dimension = backend.model.manifest.dimension
+    dimension = embedder.model.manifest.dimension
     small, swapped = (random_head(dimension, classes, seed=classes) for classes in (10, 12))
     grown = random_head(dimension, 1500, width=max(1, dimension // 2), negatives=70)
     trials = [
@@ -28,12 +28,12 @@ def exercise(backend: Embedder) -> str:
         ("more than a full batch", grown, 33),
         ("the first head again", small, 1),
     ]
-    results = [_try(backend, *trial, first=number) for number, trial in enumerate(trials)]
+    results = [_try(embedder, *trial, first=number) for number, trial in enumerate(trials)]
     with ThreadPoolExecutor(1) as other:
-        results.append(other.submit(_try, backend, "another thread", swapped, 1, first=0).result())
+        results.append(other.submit(_try, embedder, "another thread", swapped, 1, first=0).result())
     cosines, errors = zip(*results, strict=True)
     return (
-        f"{backend.device} ({backend.precision}) passes batches, head swaps, growth and threads: "
+        f"{embedder.device} ({embedder.precision}) passes batches, head swaps, growth and threads: "
         f"cosine {min(cosines):.5f} to the reference vectors, scores within {max(errors):.0e} of NumPy's"
     )
 
@@ -49,23 +49,25 @@ def random_head(dimension: int, classes: int, *, width: int | None = None, negat
     return Head(tuple(map(str, range(classes))), space, rows, thresholds, unit(draw(negatives, width)), owners)
 
 
-def _try(backend: Embedder, trial: str, head: Head, count: int, *, first: int) -> tuple[float, float]:
+def _try(embedder: Embedder, trial: str, head: Head, count: int, *, first: int) -> tuple[float, float]:
     """The lowest cosine and the largest error of a score. Trials differ in `first`, to expose stale input."""
     chosen = (first + np.arange(count)) % REFERENCE_COUNT
-    images = list(reference_images(backend.model.manifest.size)[chosen])
-    embeddings, ranking = backend.embed(images), backend.rank(images, head)
-    cosine = float(dot(embeddings, backend.model.reference[chosen]).min())
-    expected, shown = head.rank(embeddings), min(backend.top, len(head.rows))
+    images = list(reference_images(embedder.model.manifest.size)[chosen])
+    embeddings, ranking = embedder.embed(images), embedder.rank(images, head)
+    cosine = float(dot(embeddings, embedder.model.reference[chosen]).min())
+    scale, shown = embedder.model.manifest.scale, min(embedder.top, len(head.rows))
+    expected = head.rank(embeddings, top=embedder.top, scale=scale)
     scores_of_named = np.take_along_axis(head.score(embeddings), ranking.classes[:, :shown] % len(head.rows), axis=1)
     differences = [
         ranking.scores[:, :shown] - expected.scores[:, :shown],
         ranking.scores[:, :shown] - scores_of_named,  # classes that tie may come in either order
         ranking.negative_scores[:, 0].clip(0) - expected.negative_scores[:, 0].clip(0),  # padding scores zero
+        (ranking.log_total - expected.log_total) / max(1, scale or 1),  # τ magnifies the error of a score
     ]
     error = max(float(np.abs(difference).max()) for difference in differences)
-    if cosine < LEAST_AGREEMENT[backend.precision] or error > _SCORE_TOLERANCE:
+    if cosine < LEAST_AGREEMENT[embedder.precision] or error > _SCORE_TOLERANCE:
         raise DeviceError(
-            f"{backend.device} ({backend.precision}) is wrong on {trial}: cosine {cosine:.4f} to the reference "
+            f"{embedder.device} ({embedder.precision}) is wrong on {trial}: cosine {cosine:.4f} to the reference "
             f"vectors, scores off by {error:.4f}. Use another --device, and report this."
         )
     return cosine, error

@@ -1,5 +1,6 @@
 """The model folder: `model.onnx`, `manifest.json`, `arrays.safetensors`, and perhaps a TensorRT engine."""
 
+import hashlib
 import os
 import stat
 from dataclasses import asdict, dataclass
@@ -88,20 +89,10 @@ class Model:
         raise ModelError(f"Cannot load the model in {folder}. {reason}")
 
     def read_graph(self) -> "onnx.ModelProto":
-        import onnx  # slow to load, and a cached graph does not need it
-        from google.protobuf.message import DecodeError
+        """The graph, if it is the embedder that the manifest describes."""
+        import onnx
 
-        from edgefsl_runtime.model.graph.editing import all_tensors
-
-        path = self.folder / GRAPH_FILE
-        try:
-            graph = onnx.load_model_from_string(read_file(self.folder, GRAPH_FILE))
-        except DecodeError:
-            graph = onnx.ModelProto()
-        if not graph.graph.node:
-            raise ModelError(f"{path} is damaged. {_REMEDY}")
-        if any(tensor.external_data or tensor.data_location for tensor in all_tensors(graph)):
-            raise ModelError(f"{path} refers to other files, which a model folder may not do.")
+        graph = read_graph(path := self.folder / GRAPH_FILE)
         inputs = {
             value.name: [axis.dim_value for axis in value.type.tensor_type.shape.dim] for value in graph.graph.input
         }
@@ -119,10 +110,28 @@ class Model:
             arrays |= {prefix + key: value for key, value in fields.items() if key != "names"}
         self.folder.mkdir()
         (self.folder / GRAPH_FILE).write_bytes(content := graph.SerializeToString())
-        trust("graph", content)
+        trust("graph", hashlib.sha256(content).hexdigest())
         (self.folder / MANIFEST_FILE).write_text(self.manifest.to_json(), encoding="utf-8")
         contiguous = {key: np.array(array, order="C") for key, array in arrays.items()}
         (self.folder / ARRAYS_FILE).write_bytes(safetensors.numpy.save(contiguous))
+
+
+def read_graph(path: Path) -> "onnx.ModelProto":
+    """An ONNX file that is whole in itself."""
+    import onnx  # slow to load, and a cached graph does not need it
+    from google.protobuf.message import DecodeError
+
+    from edgefsl_runtime.model.graph.editing import all_tensors
+
+    try:
+        graph = onnx.load_model_from_string(read_file(path.parent, path.name))
+    except DecodeError:
+        graph = onnx.ModelProto()
+    if not graph.graph.node:
+        raise ModelError(f"{path} is damaged. {_REMEDY}")
+    if any(tensor.external_data or tensor.data_location for tensor in all_tensors(graph)):
+        raise ModelError(f"{path} refers to other files, which a model folder may not do.")
+    return graph
 
 
 def read_file(folder: Path, name: str) -> bytes:

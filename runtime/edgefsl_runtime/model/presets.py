@@ -9,11 +9,10 @@ from pathlib import Path
 
 import safetensors.numpy
 
-from edgefsl_runtime.backends.ort.cpu import CpuBackend
 from edgefsl_runtime.common.atomic import expand_home, replacing
 from edgefsl_runtime.common.cache import cache_folder
-from edgefsl_runtime.errors import DeviceError, ModelError
-from edgefsl_runtime.model.folder import MANIFEST_FILE, Model, check_replaceable
+from edgefsl_runtime.errors import ModelError
+from edgefsl_runtime.model.folder import MANIFEST_FILE, Model
 from edgefsl_runtime.model.hub import Weights
 
 PRESET_FOLDER = Path(__file__).with_name("preset_graphs")
@@ -30,7 +29,7 @@ def weights_of(preset: str) -> list[Weights]:
 
 def locate(model: str | os.PathLike[str]) -> str:
     """What `model` stands for from anywhere and for good: a preset's full name, or a folder's absolute path."""
-    if isinstance(model, str) and (model in PRESETS or _is_preset(model)):
+    if isinstance(model, str) and (model in PRESETS or is_preset(model)):
         return PRESETS.get(model, model)
     path = expand_home(model)
     if os.fspath(model) and path.is_dir():
@@ -47,50 +46,33 @@ def locate(model: str | os.PathLike[str]) -> str:
 def load_model(model: str | os.PathLike[str]) -> Model:
     """Load a preset or a model folder. A preset is fetched if this is its first use."""
     location = locate(model)
-    if not _is_preset(location):
+    if not is_preset(location):
         return Model.load(Path(location))
     if not is_cached(location):
-        _assemble(location)
-    return Model.load(_cached_folder(location))
+        assemble(location)
+    return Model.load(cached_folder(location))
 
 
 def is_cached(preset: str) -> bool:
-    return (_cached_folder(preset) / MANIFEST_FILE).exists()
+    return (cached_folder(preset) / MANIFEST_FILE).exists()
 
 
-def pull(name: str, out: Path | None = None) -> Path:
-    """Make sure that a preset is in the cache and whole, copy it to `out` if given, and return its folder."""
-    if not _is_preset(preset := PRESETS.get(name, name)):
-        raise ModelError(f"There is no preset {name!r}. The presets are: {', '.join(PRESETS)}.")
-    if out is not None:
-        check_replaceable(out)
-    try:
-        with CpuBackend(Model.load(_cached_folder(preset)), top=1) as backend:
-            backend.check()
-    except (ModelError, DeviceError):
-        _assemble(preset, again=True)
-    if out is None:
-        return _cached_folder(preset)
-    with replacing(out) as copy:
-        shutil.copytree(_cached_folder(preset), copy)
-    return out
-
-
-def _is_preset(name: str) -> bool:
+def is_preset(name: str) -> bool:
     return any(name == folder.name for folder in PRESET_FOLDER.iterdir())
 
 
-def _cached_folder(preset: str) -> Path:
+def cached_folder(preset: str) -> Path:
     return cache_folder() / "models" / preset
 
 
-def _assemble(preset: str, *, again: bool = False) -> None:
+def assemble(preset: str, *, again: bool = False) -> None:
+    """Fill a preset's graph with the publisher's weights, into the cache."""
     from filelock import FileLock
     from onnx import numpy_helper
 
     from edgefsl_runtime.model.graph.editing import fold_batch_norm
 
-    folder = _cached_folder(preset)
+    folder = cached_folder(preset)
     remedy = (
         f"Connect once, or run `edgefsl models pull {preset} --out DIR` elsewhere and give the copy as --model DIR."
     )

@@ -1,76 +1,96 @@
 """The CPU backend, on onnxruntime."""
 
-import functools
+import contextlib
+import hashlib
 import threading
+import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from edgefsl_runtime.backends.ort.cpu_graphs import cpu_graph
-from edgefsl_runtime.backends.ort.session import first_line, import_onnxruntime, session_options
-from edgefsl_runtime.backends.scoring_layout import head_inputs
-from edgefsl_runtime.classifier.head import Head
+from edgefsl_runtime.backends.contract import Backend, Network, Residents
+from edgefsl_runtime.backends.ort.session import cpu_session, first_line
+from edgefsl_runtime.common.atomic import replacing
+from edgefsl_runtime.common.cache import cache_folder
 from edgefsl_runtime.common.memory import release_freed_memory
 from edgefsl_runtime.common.parallel import core_count
-from edgefsl_runtime.embedding.embedder import Embedder
 from edgefsl_runtime.errors import EdgeFSLError, ModelError
-from edgefsl_runtime.model.folder import Model
-from edgefsl_runtime.model.layout import BATCH, IMAGES
 
-_MOST_THREADS_PER_IMAGE = 8
+_MOST_THREADS_PER_ITEM = 8
+_GRAPHS_KEPT = 8
 
 
-class CpuBackend(Embedder):
-    """Always runs one image at a time: a batch is no faster on a CPU, and it overflows the cache.
+class CpuBackend(Backend):
+    """Always runs one item at a time: a batch is no faster on a CPU, and it overflows the cache.
 
-    A lone image is spread over the cores, for the least delay. Many images take a core each, which wastes none.
+    A lone item is spread over the cores, for the least delay. Many items take a core each, which wastes none.
     """
 
     device = "cpu"
+    takes_residents = True
 
-    def __init__(self, model: Model, *, top: int) -> None:
-        super().__init__(model, top=top)
+    def __init__(self, network: Network) -> None:
+        super().__init__(network)
         self._cores = core_count()
         self.batch_size = 4 * self._cores
         self._sessions: dict[int, Any] = {}
         self._lock = threading.Lock()
         self._pool = ThreadPoolExecutor(self._cores, thread_name_prefix="edgefsl-cpu")
-        self._head_inputs = functools.lru_cache(2)(functools.partial(head_inputs, top=self.top, doubling=False))
 
     def close(self) -> None:
         self._pool.shutdown()
         self._sessions.clear()
 
-    def _run(self, images: Sequence[np.ndarray], head: Head, outputs: Sequence[str]) -> list[np.ndarray]:
-        one_core_each = len(images) >= self._cores > 1
-        session = self._session(1 if one_core_each else min(self._cores, _MOST_THREADS_PER_IMAGE))
-        inputs = self._head_inputs(head)
+    def run(self, items: Sequence[np.ndarray], outputs: Sequence[str], residents: Residents) -> list[np.ndarray]:
+        one_core_each = len(items) >= self._cores > 1
+        session = self._session(1 if one_core_each else min(self._cores, _MOST_THREADS_PER_ITEM))
 
-        def run(image: np.ndarray) -> list[np.ndarray]:
+        def run_one(item: np.ndarray) -> list[np.ndarray]:
             try:
-                return session.run(outputs, {IMAGES: image[None], **inputs})
+                return session.run(outputs, {self.network.input.name: item[None], **residents})
             except Exception as error:  # onnxruntime's errors have no common base
-                raise ModelError(f"The model in {self.model.folder} does not run: {first_line(error)}.") from error
+                raise ModelError(f"{self.network.file} does not run: {first_line(error)}.") from error
 
-        if len(images) == 1:
-            return run(images[0])
-        rows = self._pool.map(run, images) if one_core_each else map(run, images)
+        if len(items) == 1:
+            return run_one(items[0])
+        rows = self._pool.map(run_one, items) if one_core_each else map(run_one, items)
         return [np.concatenate(output) for output in zip(*rows, strict=True)]
 
     def _session(self, threads: int) -> Any:
         with self._lock:
             if threads not in self._sessions:
-                options = session_options(threads=threads)
-                options.add_free_dimension_override_by_name(BATCH, 1)
                 try:
-                    graph = cpu_graph(self.model, top=self.top)
-                    session = import_onnxruntime().InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+                    self._sessions[threads] = cpu_session(_cached_graph(self.network), threads=threads, batch=1)
                 except (EdgeFSLError, ImportError):
                     raise
                 except Exception as error:  # nor have onnx's
-                    raise ModelError(f"Cannot load the model in {self.model.folder}: {first_line(error)}.") from error
-                self._sessions[threads] = session
+                    raise ModelError(f"Cannot load {self.network.file}: {first_line(error)}.") from error
                 release_freed_memory()
             return self._sessions[threads]
+
+
+def _cached_graph(network: Network) -> Path | bytes:
+    """The graph's file, or the graph itself if the cache cannot be written. Importing `onnx` is half of a start."""
+
+    def name_of(graph: bytes) -> str:
+        return f"{key}-{zlib.crc32(graph):08x}.onnx"
+
+    key = hashlib.sha256(repr((network.sha256, network.precision, network.recipe)).encode()).hexdigest()[:32]
+    folder = cache_folder() / "graphs"
+    for entry in folder.glob(f"{key}-*"):
+        with contextlib.suppress(OSError):
+            if entry.name == name_of(entry.read_bytes()):
+                with contextlib.suppress(OSError):
+                    entry.touch()  # now the last to be cleared out
+                return entry
+    graph = network.graph(half=False).SerializeToString()
+    with contextlib.suppress(OSError):
+        with replacing(entry := folder / name_of(graph)) as new:
+            new.write_bytes(graph)
+        for old in sorted(folder.glob("*.onnx"), key=lambda path: path.stat().st_mtime)[:-_GRAPHS_KEPT]:
+            old.unlink()
+        return entry
+    return graph

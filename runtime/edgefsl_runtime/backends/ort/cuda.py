@@ -1,25 +1,21 @@
-"""The CUDA backend, on onnxruntime-gpu: uint8 upload, FP16, scoring on the GPU, I/O binding and CUDA graphs."""
+"""The CUDA backend, on onnxruntime-gpu: FP16, fused kernels, I/O binding and CUDA graphs."""
 
 import contextlib
 import io
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from edgefsl_runtime.backends import gpus
-from edgefsl_runtime.backends.fixed_shapes import FixedShapeBackend, Outcome, Step
-from edgefsl_runtime.backends.ort.fusion import fuse_transformer, spell_out_broadcasts
+from edgefsl_runtime.backends.contract import Attempts, Network
+from edgefsl_runtime.backends.fixed_shapes import FixedShapeBackend, Outcome, Step, precisions
 from edgefsl_runtime.backends.ort.session import import_onnxruntime, session_options
-from edgefsl_runtime.backends.scoring_graph import scoring_graph
-from edgefsl_runtime.backends.scoring_layout import output_widths
 from edgefsl_runtime.common.repairs import explain_missing_cuda_provider, install_extra, pip
 from edgefsl_runtime.errors import DeviceError
-from edgefsl_runtime.model.folder import Model
-from edgefsl_runtime.model.graph.int8 import float_biases
-from edgefsl_runtime.model.layout import BATCH, IMAGES
 
 
 class CudaBackend(FixedShapeBackend):
@@ -27,19 +23,19 @@ class CudaBackend(FixedShapeBackend):
 
     A graph goes on reading host buffers that its session has released, so a second capture there could corrupt it.
     It is also tied to one thread. The thread that opened the backend has its own graphs, which spares each frame
-    two hand-overs between threads, and a deputy runs for all the others.
+    two hand-overs between threads, and a worker thread runs for all the others.
     """
 
     # The tests change these two, and so run everything else here on a machine with no GPU.
     provider = "CUDAExecutionProvider"
     memory = "cuda"
     remedy = "Check the GPU's free memory with `nvidia-smi`, or use --device cpu."
-    most_residents = 3
+    most_slots = 3
 
     def __init__(
-        self, model: Model, *, top: int, index: int = 0, half: bool = True, graphs: bool = True, fuse: bool = True
+        self, network: Network, *, index: int = 0, half: bool = True, graphs: bool = True, fuse: bool = True
     ) -> None:
-        super().__init__(model, top=top, half=half, index=index)
+        super().__init__(network, half=half, index=index)
         self.device = f"cuda:{index}"
         self._onnxruntime = import_onnxruntime()
         self._settings = {
@@ -50,15 +46,26 @@ class CudaBackend(FixedShapeBackend):
             "use_tf32": 0,  # scores keep FP32's digits; the backbone is FP16 anyway
         }
         self._spare: Any = None
-        # Copies wait on the calling thread's current GPU, which only the deputy can be trusted to keep at another.
+        # Copies wait on the calling thread's current GPU, which only the worker can be trusted to keep at another.
         self._opener = threading.current_thread() if index == 0 else None
-        self._deputy = ThreadPoolExecutor(1, thread_name_prefix="edgefsl-gpu")
+        self._worker = ThreadPoolExecutor(1, thread_name_prefix="edgefsl-gpu")
         self._start(lambda: self._load(fuse))
 
+    @classmethod
+    def attempts(cls, network: Network, index: int) -> Attempts:
+        for precision, half in precisions(network):
+            start = partial(cls, network, index=index, half=half)
+            yield precision, start
+            yield f"{precision} without fused kernels", partial(start, fuse=False)
+            yield f"{precision} without CUDA graphs", partial(start, fuse=False, graphs=False)
+
     def _load(self, fuse: bool) -> None:
+        from edgefsl_runtime.backends.ort.fusion import fuse_transformer, spell_out_broadcasts  # `onnx` is slow to load
+        from edgefsl_runtime.model.graph.int8 import float_biases
+
         if self.provider not in self._onnxruntime.get_available_providers():
             raise DeviceError(explain_missing_cuda_provider())
-        graph = scoring_graph(self.model, top=self.top, half=self._half)
+        graph = self.network.graph(half=self._half)
         if self.precision == "int8":
             float_biases(graph)
         elif fuse:
@@ -68,24 +75,15 @@ class CudaBackend(FixedShapeBackend):
         with contextlib.redirect_stdout(io.StringIO()):  # onnxruntime prints its complaints where --json writes
             if self.memory == "cuda" and hasattr(self._onnxruntime, "preload_dlls"):
                 self._onnxruntime.preload_dlls()  # finds the CUDA libraries that pip installed
-            try:
-                self._spare = self._new_session(1)  # the check will take it
-            except Exception:
-                self._require_recent_driver()
-                raise
+            self._spare = self._new_session(1)  # the check will take it
 
-    def _require_recent_driver(self) -> None:
-        needed, offered = str(getattr(self._onnxruntime, "cuda_version", "")).partition(".")[0], gpus.driver_cuda()
-        if needed.isdigit() and 0 < offered < int(needed):
-            older = pip('install "onnxruntime-gpu[cuda,cudnn]<1.24"')
-            raise DeviceError(
-                f"This onnxruntime needs CUDA {needed}, and NVIDIA's driver offers CUDA {offered}. "
-                f"Update the driver, or for CUDA 12 run {older}."
-            )
+    def _mismatch(self) -> str | None:
+        cuda = str(getattr(self._onnxruntime, "cuda_version", "")).partition(".")[0]
+        older = pip('install "onnxruntime-gpu[cuda,cudnn]<1.24"')
+        return gpus.find_mismatch("onnxruntime", int(cuda), self._index, older=older) if cuda.isdigit() else None
 
     def _new_session(self, batch: int) -> Any:
-        options = session_options(threads=1)
-        options.add_free_dimension_override_by_name(BATCH, batch)  # so the nodes that compute shapes fold away
+        options = session_options(threads=1, batch=batch)
         options.add_session_config_entry("session.disable_quant_qdq", "1")  # those rewrites are for the CPU's kernels
         providers = [(self.provider, self._settings)]
         session = self._onnxruntime.InferenceSession(self._graph, options, providers=providers, enable_fallback=0)
@@ -96,10 +94,10 @@ class CudaBackend(FixedShapeBackend):
         return session
 
     def _dispatch(self, work: Callable[[], Outcome]) -> Outcome:
-        return work() if threading.current_thread() is self._opener else self._deputy.submit(work).result()
+        return work() if threading.current_thread() is self._opener else self._worker.submit(work).result()
 
     def _release(self) -> None:
-        self._deputy.shutdown()
+        self._worker.shutdown()
         self._spare = None
 
     def _allocate(self, array: np.ndarray) -> Any:
@@ -108,23 +106,22 @@ class CudaBackend(FixedShapeBackend):
     def _overwrite(self, buffer: Any, array: np.ndarray) -> None:
         buffer.update_inplace(array)
 
-    def _record(self, batch: int, head: dict[str, Any]) -> Step:
-        size = self.model.manifest.size
-        staging = np.zeros((batch, size, size, 3), np.uint8)
-        inputs = {IMAGES: self._allocate(staging), **head}
-        widths = output_widths(self.model, self.top)
-        results = {name: self._allocate(np.zeros((batch, width), np.float32)) for name, width in widths.items()}
+    def _record(self, batch: int, residents: dict[str, Any]) -> Step:
+        taken, given = self.network.input, self.network.outputs
+        staging: np.ndarray = np.zeros((batch, *taken.shape), taken.dtype)
+        inputs = {taken.name: self._allocate(staging), **residents}
+        results = {each.name: self._allocate(np.zeros((batch, *each.shape), each.dtype)) for each in given}
         sessions: dict[threading.Thread, tuple[Any, Any]] = {}
 
-        def step(images: Sequence[np.ndarray], outputs: Sequence[str]) -> list[np.ndarray]:
+        def step(items: Sequence[np.ndarray], outputs: Sequence[str]) -> list[np.ndarray]:
             if (thread := threading.current_thread()) not in sessions:
                 spare, self._spare = self._spare, None
                 session = spare if spare and batch == 1 else self._new_session(batch)
                 sessions[thread] = session, _bind(session, inputs, results)
             session, binding = sessions[thread]
-            for slot, image in zip(staging, images, strict=False):
-                slot[...] = image
-            self._overwrite(inputs[IMAGES], staging)
+            for slot, item in zip(staging, items, strict=False):
+                slot[...] = item
+            self._overwrite(inputs[taken.name], staging)
             session.run_with_iobinding(binding)  # the first run captures the graph
             return [results[name].numpy() for name in outputs]
 

@@ -1,4 +1,8 @@
-"""Rewrites that save onnxruntime's CUDA provider work. Its own optimiser makes none of them on PyTorch's exports."""
+"""Rewrites that save onnxruntime's CUDA provider work.
+
+On PyTorch's exports, onnxruntime's transformer optimiser fuses only the GELU. onnxscript's fuses attention too, but
+leaves half of the residual norms and the slicing around each attention, and takes five times as long.
+"""
 
 import math
 

@@ -1,11 +1,13 @@
 """Starting onnxruntime, and what its backends share."""
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from edgefsl_runtime.common.parallel import core_count
 from edgefsl_runtime.common.repairs import explain_failure
 from edgefsl_runtime.errors import DeviceError
+from edgefsl_runtime.model.layout import BATCH
 
 if TYPE_CHECKING:
     import onnx
@@ -25,7 +27,8 @@ def import_onnxruntime() -> Any:
     return onnxruntime
 
 
-def session_options(*, threads: int) -> Any:
+def session_options(*, threads: int, batch: int | None = None) -> Any:
+    """With a `batch`, the nodes that compute shapes fold away."""
     options = import_onnxruntime().SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
@@ -33,15 +36,20 @@ def session_options(*, threads: int) -> Any:
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # Left to guess, it takes a file with certain bytes at its start for its own format, which nothing here has checked.
     options.add_session_config_entry("session.load_model_format", "ONNX")
+    if batch:
+        options.add_free_dimension_override_by_name(BATCH, batch)
     return options
 
 
-def cpu_session(graph: "onnx.ModelProto", *, threads: int = 0, optimise: bool = True) -> Any:
-    """A plain session, for examining a graph. With no `threads` it uses every core."""
-    onnxruntime, options = import_onnxruntime(), session_options(threads=threads or core_count())
+def cpu_session(
+    graph: "onnx.ModelProto | Path | bytes", *, threads: int = 0, batch: int | None = None, optimise: bool = True
+) -> Any:
+    """A session on the CPU. With no `threads` it uses every core."""
+    onnxruntime, options = import_onnxruntime(), session_options(threads=threads or core_count(), batch=batch)
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(graph.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    source = graph if isinstance(graph, Path | bytes) else graph.SerializeToString()
+    return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
 
 def first_line(error: Exception) -> str:

@@ -5,55 +5,57 @@ Reading the graph could not tell: a few nodes can compute any size or any number
 
 import contextlib
 import faulthandler
+import pickle
 import subprocess
 import sys
 import time
-from pathlib import Path
 
+import numpy as np
+
+from edgefsl_runtime.backends.contract import Network
 from edgefsl_runtime.backends.ort.session import cpu_session, first_line, import_onnxruntime
-from edgefsl_runtime.backends.scoring_layout import head_inputs
-from edgefsl_runtime.classifier.head import Head
 from edgefsl_runtime.common.cache import is_trusted, trust
 from edgefsl_runtime.errors import ModelError
-from edgefsl_runtime.model.folder import GRAPH_FILE, Model, read_file
-from edgefsl_runtime.model.layout import IMAGES
-from edgefsl_runtime.model.reference import reference_images
 
-# What loading a graph and embedding one picture may take. Both grow with the file and with the picture.
+# What loading a graph and running it on one picture may take. Both grow with the file and with the picture.
 _LEAST_SECONDS, _SECONDS_PER_BYTE, _SECONDS_PER_PIXEL = 20.0, 1e-6, 1e-4
 _LEAST_BYTES, _BYTES_PER_BYTE, _BYTES_PER_PIXEL = 1e9, 16, 4000
 _READY = b"ready\n"
 # The paths are this process's. Python's own would begin with the current folder, which may be the model's.
-_SCRIPT = f"import sys; sys.path[:] = sys.argv[3:]; from {__name__} import _run; _run(*sys.argv[1:3])"
+_SCRIPT = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import _run; _run(sys.argv[1])"
 
 
-def require_tame(model: Model) -> None:
-    """Raise unless the model's graph was made here, or has embedded a picture within the limits."""
-    graph = read_file(model.folder, GRAPH_FILE)
-    if is_trusted("graph", graph):
+def require_trial_run(network: Network) -> None:
+    """Raise unless the network's file was made here, or has run on a picture within the limits."""
+    if is_trusted("graph", network.sha256):
         return
-    model.read_graph()  # its refusals need no process
+    graph = network.graph(half=False).SerializeToString()  # its refusals need no process
     with contextlib.suppress(OSError):
-        if fault := _find_fault(model, len(graph)):
-            raise ModelError(f"Cannot load the model in {model.folder}: {fault}. Export or pull the model again.")
-        trust("graph", graph)
+        if fault := _find_fault(network, graph):
+            raise ModelError(f"Cannot load {network.file}: {fault}. Export or pull the model again.")
+        trust("graph", network.sha256)
 
 
-def _find_fault(model: Model, size: int) -> str | None:
-    """Raises OSError where no trial can be made, as without onnxruntime. The folder has no say in that."""
+def _find_fault(network: Network, graph: bytes) -> str | None:
+    """Raises OSError where no trial can be made, as without onnxruntime. The file has no say in that."""
     import psutil
 
-    pixels = model.manifest.size**2
+    inputs = {name: np.zeros(least, np.float32) for name, (least, _, _) in network.residents.items()}
+    noise = np.random.default_rng(0).integers(256, size=(1, *network.input.shape), dtype=np.uint8)
+    inputs[network.input.name] = noise.astype(network.input.dtype)
+    size, pixels = len(graph), noise.size / 3
     seconds = _LEAST_SECONDS + _SECONDS_PER_BYTE * size + _SECONDS_PER_PIXEL * pixels
     memory = min(_LEAST_BYTES + _BYTES_PER_BYTE * size + _BYTES_PER_PIXEL * pixels, 0.8 * psutil.virtual_memory().total)
     if getattr(sys, "frozen", False) or not sys.executable:  # the executable is then not Python
         raise ChildProcessError
-    command = [sys.executable, "-c", _SCRIPT, str(model.folder), str(seconds), *map(str, sys.path)]
-    with psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
+    command = [sys.executable, "-c", _SCRIPT, str(seconds), *map(str, sys.path)]
+    with psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
         family: list[psutil.Process] = [child]
         try:
             if _READY not in child.stdout:
                 raise ChildProcessError
+            pickle.dump((graph, inputs), child.stdin)
+            child.stdin.close()
             with contextlib.suppress(psutil.Error):  # it has ended
                 family += child.children()  # on Windows, a virtual environment's Python is a launcher
                 worker = family[-1]
@@ -72,19 +74,15 @@ def _find_fault(model: Model, size: int) -> str | None:
                     process.kill()
 
 
-def _run(folder: str, seconds: str) -> None:
-    from edgefsl_runtime.backends.ort.cpu_graphs import build_cpu_graph
-
+def _run(seconds: str) -> None:
     faulthandler.dump_traceback_later(20 * float(seconds) + 60, exit=True)  # in case the watching process is killed
     import_onnxruntime()
     output = sys.stdout.buffer
     output.write(_READY)
     output.flush()
     try:
-        model = Model.load(Path(folder))
-        head = head_inputs(Head.empty(model.manifest.dimension), 1, doubling=False)
-        session = cpu_session(build_cpu_graph(model, top=1), threads=1)
-        session.run(None, {IMAGES: reference_images(model.manifest.size)[:1], **head})
-    except Exception as error:  # onnx's and onnxruntime's errors have no common base
+        graph, inputs = pickle.load(sys.stdin.buffer)
+        cpu_session(graph, threads=1).run(None, inputs)
+    except Exception as error:  # onnxruntime's errors have no common base
         output.write(first_line(error).encode())
         sys.exit(1)

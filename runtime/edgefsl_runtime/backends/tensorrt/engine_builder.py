@@ -9,21 +9,13 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
-from edgefsl_runtime.backends.fixed_shapes import LARGEST_BATCH
+from edgefsl_runtime.backends.contract import Network
 from edgefsl_runtime.backends.gpus import TENSORRT_MODULES
-from edgefsl_runtime.backends.scoring_graph import scoring_graph
-from edgefsl_runtime.backends.scoring_layout import LEAST_CAPACITY, head_shapes, next_power_of_two
 from edgefsl_runtime.common.repairs import explain_missing_tensorrt, pip
 from edgefsl_runtime.errors import DeviceError
-from edgefsl_runtime.model.folder import Model
-from edgefsl_runtime.model.graph.int8 import centre_activations, float_biases
-from edgefsl_runtime.model.layout import IMAGES
 
 log = logging.getLogger(__name__)
 
-USUAL_TOP = 5
-"""An engine gives at least this many classes, so that one serves any smaller number of candidates."""
-MOST_ROWS = 2**17
 _RTX = TENSORRT_MODULES[-1]
 
 
@@ -36,29 +28,22 @@ class EngineSpec:
     """The least, usual and greatest shape of each input."""
 
     @classmethod
-    def of(cls, model: Model, *, top: int, half: bool) -> "EngineSpec":
-        graph = scoring_graph(model, top=top, half=half)
-        if model.manifest.precision == "int8":
+    def of(cls, network: Network, *, half: bool) -> "EngineSpec":
+        from edgefsl_runtime.model.graph.int8 import centre_activations, float_biases  # `onnx` is slow to load
+
+        graph = network.graph(half=half)
+        if network.precision == "int8":
             float_biases(graph)
             centre_activations(graph)
-        size, dimension = model.manifest.size, model.manifest.dimension
-        rows = next_power_of_two(max(top, LEAST_CAPACITY))
-        corners = [
-            {IMAGES: (batch, size, size, 3), **head_shapes(dimension, width, classes, negatives)}
-            for batch, width, classes, negatives in (
-                (1, 1, rows, LEAST_CAPACITY),
-                (1, dimension, rows, LEAST_CAPACITY),
-                (LARGEST_BATCH, dimension, MOST_ROWS, MOST_ROWS),
-            )
-        ]
-        return cls(graph.SerializeToString(), {name: tuple(shapes[name] for shapes in corners) for name in corners[0]})
+        batches = tuple((batch, *network.input.shape) for batch in (1, 1, network.largest_batch))
+        return cls(graph.SerializeToString(), {network.input.name: batches, **network.residents})
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(repr(self.profile).encode() + self.graph).hexdigest()
 
 
-class Library:
+class TensorRt:
     """An installed TensorRT."""
 
     def __init__(self, module: Any) -> None:
@@ -84,7 +69,7 @@ class Library:
             raise DeviceError(f"{self.version} cannot {action}: {cause}. Use --device cuda or cpu.")
         return outcome
 
-    def build(self, recipe: EngineSpec) -> bytes:
+    def build(self, spec: EngineSpec) -> bytes:
         """A serialised engine, for this thread's current GPU unless the library is `portable`."""
         trt = self.module
         try:
@@ -94,18 +79,18 @@ class Library:
         self.require(builder, "start")
         network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
         parser = trt.OnnxParser(network, self.logger)
-        if not (parsed := parser.parse(recipe.graph)) and parser.num_errors:
+        if not (parsed := parser.parse(spec.graph)) and parser.num_errors:
             self._errors.appendleft(parser.get_error(0).desc())
         self.require(parsed, "read the model")
         config, profile = builder.create_builder_config(), builder.create_optimization_profile()
         config.clear_flag(trt.BuilderFlag.TF32)  # scores keep FP32's digits
-        for name, shapes in recipe.profile.items():
+        for name, shapes in spec.profile.items():
             profile.set_shape(name, *shapes)
         config.add_optimization_profile(profile)
         return bytes(self.require(builder.build_serialized_network(network, config), "build the engine"))
 
 
-def import_tensorrt(*, without_gpu: bool = False) -> Library:
+def import_tensorrt(*, without_gpu: bool = False) -> TensorRt:
     """TensorRT, or else TensorRT for RTX, which alone can build `without_gpu`."""
     for name in (_RTX,) if without_gpu else TENSORRT_MODULES:
         if importlib.util.find_spec(name):
@@ -119,11 +104,11 @@ def import_tensorrt(*, without_gpu: bool = False) -> Library:
 
 
 @functools.cache  # TensorRT keeps the first logger that it is given, for the life of the process
-def _load(name: str) -> Library:
+def _load(name: str) -> TensorRt:
     try:
         module = importlib.import_module(name)
     except (ImportError, OSError) as error:
         raise DeviceError(f"{name} does not load ({error}). Install it again.") from None
     if name != _RTX and tuple(map(int, module.__version__.split(".")[:2])) < (10, 3):
         raise DeviceError(f"TensorRT {module.__version__} is too old. Install 10.3 or later (JetPack 6.1).")
-    return Library(module)
+    return TensorRt(module)

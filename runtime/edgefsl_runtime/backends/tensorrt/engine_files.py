@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from edgefsl_runtime.backends.tensorrt.engine_builder import EngineSpec, Library
+from edgefsl_runtime.backends.tensorrt.engine_builder import EngineSpec, TensorRt
 from edgefsl_runtime.common.atomic import replacing
 from edgefsl_runtime.common.cache import cache_folder, is_trusted, trust
 from edgefsl_runtime.errors import DeviceError, ModelError
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Origin:
+class BuildKey:
     """What an engine was built from and for. It is used only where all of this is the same."""
 
     recipe: str
@@ -32,23 +32,23 @@ class Origin:
 
 @dataclass(frozen=True)
 class EngineFile:
-    """A plain TensorRT engine, and beside it a label: its origin, its hash, and the GPU that has verified it."""
+    """A plain TensorRT engine, and beside it a label: its build key, its hash, and the GPU that has verified it."""
 
     path: Path
 
-    def read(self, origin: Origin) -> bytes | None:
-        """The engine, if it is whole and of this origin."""
+    def read(self, key: BuildKey) -> bytes | None:
+        """The engine, if it is whole and has this key."""
         label = self._label()
-        if all(label.get(key) == value for key, value in asdict(origin).items()):
+        if all(label.get(field) == value for field, value in asdict(key).items()):
             with contextlib.suppress(ModelError):
                 plan = read_file(self.path.parent, self.path.name)
                 return plan if hashlib.sha256(plan).hexdigest() == label.get("sha256") else None
         return None
 
-    def write(self, plan: bytes, origin: Origin) -> None:
+    def write(self, plan: bytes, key: BuildKey) -> None:
         with replacing(self.path) as path:
             path.write_bytes(plan)
-        self._write_label({**asdict(origin), "sha256": hashlib.sha256(plan).hexdigest(), "verified_on": None})
+        self._write_label({**asdict(key), "sha256": hashlib.sha256(plan).hexdigest(), "verified_on": None})
 
     @property
     def verified_on(self) -> str | None:
@@ -74,37 +74,37 @@ def trust_engine(folder: Path) -> None:
     """Let this account run a model folder's engine, as it is now."""
     if not (folder / ENGINE_FILE).exists():
         raise ModelError(f"{folder} has no {ENGINE_FILE}. Only an engine needs to be trusted.")
-    if not trust("engine", read_file(folder, ENGINE_FILE)):
+    if not trust("engine", hashlib.sha256(read_file(folder, ENGINE_FILE)).hexdigest()):
         raise DeviceError(f"Cannot write the cache {cache_folder()}. Set EDGEFSL_CACHE to a writable folder.")
 
 
-def build_into(file: EngineFile, library: Library, recipe: EngineSpec, origin: Origin) -> bytes:
+def build_into(file: EngineFile, library: TensorRt, spec: EngineSpec, key: BuildKey) -> bytes:
     log.info(
         "Building an engine with %s for %s. This can take minutes, and is done once.",
         library.version,
-        origin.gpu or "RTX cards",
+        key.gpu or "RTX cards",
     )
-    plan = library.build(recipe)
-    file.write(plan, origin)
+    plan = library.build(spec)
+    file.write(plan, key)
     return plan
 
 
 def load_engine(
-    library: Library, recipe: EngineSpec, gpu: str, deserialise: Callable[[bytes], Any], *, shipped: Path | None = None
+    library: TensorRt, spec: EngineSpec, gpu: str, deserialise: Callable[[bytes], Any], *, shipped: Path | None = None
 ) -> tuple[Any, EngineFile]:
     """The `shipped` engine if it fits and is trusted, else the cache's, else a new one. `deserialise` may give None."""
     from filelock import FileLock
 
-    def load(file: EngineFile, origin: Origin) -> Any:
-        plan = file.read(origin)
+    def load(file: EngineFile) -> Any:
+        plan = file.read(key)
         return None if plan is None else deserialise(plan)
 
-    origin = Origin(recipe.digest, library.version, gpu)
+    key = BuildKey(spec.digest, library.version, gpu)
     if shipped is not None:
         file = EngineFile(shipped)
-        plan = file.read(replace(origin, gpu=None) if library.portable else origin)
+        plan = file.read(replace(key, gpu=None) if library.portable else key)
         # Loading an engine runs the native code in it, and whoever made the folder wrote its label too.
-        if plan is not None and not is_trusted("engine", plan):
+        if plan is not None and not is_trusted("engine", hashlib.sha256(plan).hexdigest()):
             log.warning(
                 "%s was built elsewhere, and is not run until `edgefsl models trust %s`.", shipped, shipped.parent
             )
@@ -113,8 +113,8 @@ def load_engine(
         else:
             log.info("%s is damaged, or for another TensorRT, GPU or number of candidates. It is not used.", shipped)
     folder = cache_folder() / "engines"
-    file = EngineFile(folder / f"{hashlib.sha256(repr(origin).encode()).hexdigest()[:32]}.engine")
-    if (engine := load(file, origin)) is not None:  # a read-only cache serves what it has
+    file = EngineFile(folder / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.engine")
+    if (engine := load(file)) is not None:  # a read-only cache serves what it has
         return engine, file
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -126,8 +126,8 @@ def load_engine(
             except TimeoutError:
                 log.info("Waiting for another process that is building the same engine.")
                 held.enter_context(lock.acquire())
-            if (engine := load(file, origin)) is None:
-                engine = library.require(deserialise(build_into(file, library, recipe, origin)), "load the engine")
+            if (engine := load(file)) is None:
+                engine = library.require(deserialise(build_into(file, library, spec, key)), "load the engine")
     except OSError as error:
         raise DeviceError(
             f"Cannot write the engine cache {folder}: {error.strerror}. Set EDGEFSL_CACHE to a writable folder."

@@ -21,24 +21,11 @@ def all_tensors(message: Message) -> Iterator[TensorProto]:
                     yield from all_tensors(child)
 
 
-def normalising_nodes(source: str, target: str) -> list[onnx.NodeProto]:
-    """Nodes that scale the rows of float32 (N, D) `source` to unit length. A zero row stays zero."""
-    axes, least, length, divisor = (f"edgefsl/{target}/{part}" for part in ("axes", "least", "length", "divisor"))
-    return [
-        constant_node(axes, np.array([1], np.int64)),
-        constant_node(least, np.array(1e-12, np.float32)),
-        helper.make_node("ReduceL2", [source, axes], [length]),
-        helper.make_node("Add", [length, least], [divisor]),
-        helper.make_node("Div", [source, divisor], [target]),
-    ]
-
-
-def constant_node(name: str, value: np.ndarray) -> onnx.NodeProto:
-    return helper.make_node("Constant", [], [name], value=numpy_helper.from_array(value))
-
-
 def fold_batch_norm(graph: onnx.GraphProto) -> None:
-    """Merge each BatchNormalization into the convolution before it. Its variances would not survive FP16."""
+    """Merge each BatchNormalization into the convolution before it. Its variances would not survive FP16.
+
+    onnxruntime's offline optimiser does the same, but a preset must assemble without onnxruntime.
+    """
     tensors = {tensor.name: tensor for tensor in graph.initializer}
     convolutions = {node.output[0]: node for node in graph.node if node.op_type == "Conv"}
     readers = Counter(name for node in graph.node for name in node.input)
@@ -55,14 +42,7 @@ def fold_batch_norm(graph: onnx.GraphProto) -> None:
         graph.initializer.extend(map(numpy_helper.from_array, folded.values(), conv.input[1:]))
         conv.output[0] = norm.output[0]
         graph.node.remove(norm)
-    drop_unused_weights(graph)
-
-
-def drop_unused_weights(graph: onnx.GraphProto) -> None:
-    used = {name for node in graph.node for name in names_read(node)}
-    for index in reversed(range(len(graph.initializer))):
-        if graph.initializer[index].name not in used:
-            del graph.initializer[index]
+    set_nodes(graph, graph.node)
 
 
 def names_read(node: onnx.NodeProto) -> list[str]:
@@ -73,7 +53,7 @@ def names_read(node: onnx.NodeProto) -> list[str]:
 
 
 def set_nodes(graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto]) -> None:
-    """Make `nodes` the graph's, less those that no output depends on."""
+    """Make `nodes` the graph's, less the nodes and weights that no output depends on."""
     needed, kept = {value.name for value in graph.output}, []
     for node in reversed(nodes):
         if needed.intersection(node.output):
@@ -82,7 +62,9 @@ def set_nodes(graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto]) -> None:
     copies = onnx.GraphProto(node=kept[::-1])
     del graph.node[:], graph.value_info[:]
     graph.node.extend(copies.node)
-    drop_unused_weights(graph)
+    for index in reversed(range(len(graph.initializer))):
+        if graph.initializer[index].name not in needed:
+            del graph.initializer[index]
 
 
 def hoist_constants(graph: onnx.GraphProto) -> None:

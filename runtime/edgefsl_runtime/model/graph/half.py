@@ -1,4 +1,4 @@
-"""Turning a model's graph into FP16, and back."""
+"""Turning a graph into FP16, and back. onnxruntime's converter is less exact, and TensorRT must work without it."""
 
 from collections.abc import Collection
 
@@ -21,6 +21,7 @@ def convert_to_half(model: onnx.ModelProto, *, keep_float: Collection[str] = ())
     """Make the backbone compute in FP16, in place. Scaling the pixels and normalising the features stay FP32.
 
     So do squares, constants beyond FP16's range, the tensors named in `keep_float`, and the nodes that touch these.
+    A graph that does not name its `PIXELS` and `FEATURES` is all backbone. Inputs and outputs keep their types.
     """
     graph_index = GraphIndex(model.graph)
     types = {name: described.elem_type for name, described in infer_types(model).items()}
@@ -28,7 +29,7 @@ def convert_to_half(model: onnx.ModelProto, *, keep_float: Collection[str] = ())
     floats = {name for name, element in types.items() if element == TensorProto.FLOAT}
     unfit = {*keep_float, *(name for name in floats & graph_index.weights.keys() if not _fits(graph_index.value(name)))}
     opset = next(entry.version for entry in model.opset_import if not entry.domain)
-    in_backbone = {PIXELS}
+    in_backbone = {PIXELS if PIXELS in graph_index.makers else model.graph.input[0].name}
     squares: set[str] = set()
     halves: set[str] = set()  # tensors with an FP16 form so far
     missing: set[str] = set()  # tensors with no FP32 form so far
@@ -60,6 +61,8 @@ def convert_to_half(model: onnx.ModelProto, *, keep_float: Collection[str] = ())
             missing.add(node.output[position])
             node.output[position] += "/half"
         nodes.append(node)
+    for name in sorted(missing.intersection(value.name for value in model.graph.output)):
+        nodes.append(helper.make_node("Cast", [f"{name}/half"], [name], to=TensorProto.FLOAT))
     set_nodes(model.graph, nodes)
 
 

@@ -1,33 +1,22 @@
-"""The CPU's rewrites and their cache."""
+"""The CPU backend's start, and its cache of graphs."""
 
 import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
-import pytest
 
 from edgefsl import Recognizer
-from edgefsl_runtime.backends.ort.cpu_tuning import tune_for_cpu
-from edgefsl_runtime.backends.ort.session import cpu_session
-from edgefsl_runtime.model.presets import load_model
-from edgefsl_runtime.model.reference import reference_images
+from edgefsl_runtime.embedding.loading import open_embedder
 from tests.pictures import scene
 from tests.tiny import make_tiny_model
 
 
-@pytest.mark.parametrize("block", [1, 8, 16])
-def test_the_rewrites_change_no_embedding(block):
-    model = load_model("default")
-    tune_for_cpu(graph := model.read_graph(), block=block)
-    embeddings = cpu_session(graph, optimise=False).run(None, {"images": reference_images(model.manifest.size)})[0]
-    np.testing.assert_allclose(embeddings, model.reference, atol=1e-5)
-    assert all(tensor.dims[0] % block == 0 for tensor in graph.graph.initializer if len(tensor.dims) == 4)
-
-
-def test_a_second_start_needs_no_onnx_and_a_damaged_entry_is_rebuilt(tiny_model, tmp_path, monkeypatch):
+def test_a_second_start_needs_no_onnx_and_a_damaged_entry_is_rebuilt(tmp_path, monkeypatch):
     monkeypatch.setenv("EDGEFSL_CACHE", str(tmp_path))
+    tiny_model = make_tiny_model(tmp_path / "model")
     Recognizer(tiny_model, device="cpu").close()
     script = "import sys, edgefsl; edgefsl.Recognizer(sys.argv[1], device='cpu'); assert 'onnx' not in sys.modules"
     subprocess.run([sys.executable, "-c", script, tiny_model], check=True)
@@ -45,6 +34,12 @@ def test_two_models_written_in_turn_to_one_path_do_not_share_an_entry(tmp_path):
         with Recognizer(make_tiny_model(tmp_path / "model", gain=gain), device="cpu") as recognizer:
             embeddings.append(recognizer.embed([scene(0)]))
     assert not np.allclose(*embeddings)
+
+
+def test_another_scale_or_number_of_candidates_is_another_entry(model, cache):
+    for scale, top in ((None, 1), (None, 5), (None, 6), (10.0, 5), (20.0, 5)):
+        open_embedder(replace(model, manifest=replace(model.manifest, scale=scale)), "cpu", top=top).close()
+    assert len(list(cache.with_name("graphs").iterdir())) == 4
 
 
 def test_onnxruntime_keeps_no_device_number_to_report(tiny_model, tmp_path):
