@@ -127,7 +127,16 @@ def undo(gallery: Path, as_json: bool) -> None:
     from edgefsl_runtime.gallery.history import describe_undo
 
     undone = _open(gallery).undo()
-    print_outcome(describe_undo(undone), {"undid": undone}, as_json=as_json)
+    ending = " `edgefsl gallery redo` brings it back." if undone else ""
+    print_outcome(describe_undo(undone) + ending, {"undid": undone}, as_json=as_json)
+
+
+@command.command()
+@_file_options
+def redo(gallery: Path, as_json: bool) -> None:
+    """Bring back what undo took last."""
+    redone = _open(gallery).redo()
+    print_outcome(f"Redid: {redone}.", {"redid": redone}, as_json=as_json)
 
 
 @command.command()

@@ -91,7 +91,7 @@ class Recognizer:
                 strictness=strictness,
             )
             self.embedder = resources.enter_context(open_embedder(self.model, device, top=top))
-            self._head_cache = HeadCache(self.gallery, self.model, self.identity, rule)
+            self._head_cache = HeadCache(self.gallery, self.embedder, self.identity, rule)
             resources.callback(self._head_cache.close)
             self._predictor = Predictor(self.embedder, top=top)
             self._enroller = Enroller(self.gallery, self.embedder, self.identity, self._head_cache)

@@ -63,7 +63,7 @@ def test_a_dead_gallerys_journal_is_not_replayed_into_a_new_one(tiny):
     journal = tiny.gallery.path.with_name("gallery.db-journal")
     with closing(sqlite3.connect(tiny.gallery.path)) as writer:
         writer.executescript(
-            "PRAGMA cache_size = 1; BEGIN; DELETE FROM members; UPDATE pictures SET jpeg = zeroblob(1e6)"
+            "PRAGMA cache_size = 1; BEGIN; DELETE FROM facts; UPDATE pictures SET jpeg = zeroblob(1e6)"
         )
         left_behind = journal.read_bytes()
     tiny.gallery.path.unlink()
@@ -96,7 +96,7 @@ def test_a_flipped_bit_in_an_embedding_is_noticed(tiny):
     [
         ("PRAGMA application_id = 5", "another program"),
         ("PRAGMA user_version = 99", "Upgrade edgefsl"),
-        ("CREATE TRIGGER t AFTER INSERT ON changes BEGIN DELETE FROM pictures; END", "not a gallery's"),
+        ("CREATE TRIGGER t AFTER INSERT ON steps BEGIN DELETE FROM pictures; END", "not a gallery's"),
     ],
 )
 def test_a_foreign_database_is_refused(tiny, statement, message):

@@ -21,8 +21,12 @@ CELLS = {
     "meta": ("key", "value"),
     "pictures": ("digest", "jpeg"),
     "embeddings": ("digest", "vectors"),
-    "changes": ("id", "description", "received"),
-    "members": ("name", "negative", "digest", "added", "removed"),
+    "recipes": ("digest", "recipe"),
+    "objects": ("id", "name"),
+    "facts": ("object", "kind", "key", "value"),
+    "steps": ("id", "stack", "description"),
+    "edits": ("step", "object", "kind", "key", "previous"),
+    "settings": ("key", "value"),
     "summaries": ("name", "negative", "key", "shots", "vectors"),
     "sqlite_sequence": ("seq",),
 }
@@ -41,7 +45,11 @@ def sound(tiny_model, tmp_path_factory):
         recognizer.enroll_many({"mug": [scene(0), scene(1)], "pot": scene(2), "pan": scene(3)})
         recognizer.enroll_negative(None, scene(4))
         recognizer.rename("pot", "cup")
+        recognizer.gallery.set_fields({"mug": {"sku": "007"}})
+        recognizer.gallery.set_setting("level", 1)
         recognizer.forget("pan")
+        recognizer.forget("mug")
+        recognizer.undo()
     return recognizer.gallery.path
 
 
@@ -53,7 +61,8 @@ def tamper(path, action, cell, place, value):
         path.write_bytes(data)
         return
     table, column = cell
-    row = f"rowid = (SELECT rowid FROM {table} LIMIT 1 OFFSET {place} % (SELECT count(*) FROM {table}))"
+    columns = ", ".join(CELLS[table][:4])
+    row = f"({columns}) = (SELECT {columns} FROM {table} LIMIT 1 OFFSET {place} % (SELECT count(*) FROM {table}))"
     with closing(sqlite3.connect(path, isolation_level=None)) as connection, suppress(sqlite3.IntegrityError):
         if action == "set":
             connection.execute(f"UPDATE {table} SET {column} = ? WHERE {row}", [value])
@@ -86,6 +95,7 @@ def test_a_tampered_gallery_works_or_is_refused(tiny_model, sound, tampering):
                 lambda: [vars(each) for each in recognizer.similar_views(scene(0), "mug")],
                 lambda: recognizer.export_gallery(Path(folder, "archive.db")),
                 recognizer.gallery.last_change,
+                recognizer.gallery.settings,
                 recognizer.gallery.verify,
             )
             for reading in readings:
@@ -98,6 +108,7 @@ def test_a_tampered_gallery_works_or_is_refused(tiny_model, sound, tampering):
                 lambda: recognizer.enroll("mug", scene(5)),
                 lambda: recognizer.rename("cup", "mug", merge=True),
                 *[recognizer.undo] * 4,
+                *[recognizer.gallery.redo] * 2,
                 lambda: reembed(recognizer.gallery),
                 lambda: recognizer.forget("mug", purge=True),
             )

@@ -9,7 +9,7 @@ import pytest
 from edgefsl import Gallery, InputError, Recognizer
 from edgefsl_runtime.classifier.view import View, digest_of
 from edgefsl_runtime.gallery import history
-from edgefsl_runtime.gallery.ledger import Entry, Pairing, merge, read_ledger
+from edgefsl_runtime.gallery.ledger import Entry, Pairing
 from edgefsl_runtime.gallery.transfer import read_views
 from edgefsl_runtime.server.mqtt.address import BrokerAddress
 from edgefsl_runtime.server.mqtt.connection import MqttClient
@@ -44,14 +44,14 @@ def online(recognizer, mosquitto, name):
 
 def contents(recognizer):
     gallery = recognizer.gallery
-    with gallery.database.reading():
+    with gallery.snapshot():
         return {member: gallery.digests(member) for member in gallery.counts()}
 
 
 def hand_over(giver, taker):
-    ledger, _ = parse_ledger(write_ledger(read_ledger(giver.gallery), []))
+    ledger, _ = parse_ledger(write_ledger(giver.gallery.read_ledger({}), []))
     views = {view.digest: View(view.jpeg, view.vectors) for _, view in read_views(giver.gallery)}
-    merge(taker.gallery, taker.identity, ledger, views)
+    taker.gallery.merge_ledger(ledger, views, taker.identity)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -67,6 +67,7 @@ def test_any_edits_exchanged_in_any_order_end_alike(device, seed):
                 (one.forget, (first,)),
                 (one.rename, (first, second)),
                 (one.undo, ()),
+                (one.gallery.redo, ()),
                 *[(hand_over, (one, other))] * 2,
             ]
         )
@@ -77,23 +78,104 @@ def test_any_edits_exchanged_in_any_order_end_alike(device, seed):
     for giver, taker in ((0, 1), (1, 2), (2, 0), (0, 1)):
         hand_over(devices[giver], devices[taker])
     assert contents(devices[0]) == contents(devices[1]) == contents(devices[2])
-    revision = devices[2].gallery.database.revision()
+    revision = devices[2].gallery.revision()
     hand_over(devices[1], devices[2])
-    assert devices[2].gallery.database.revision() == revision
+    assert devices[2].gallery.revision() == revision
 
 
 def test_no_number_of_messages_pushes_a_forgotten_object_out_of_undo(device, monkeypatch):
     monkeypatch.setattr(history, "UNDO_DEPTH", 2)
     here, there = device(), device()
     here.enroll("mug", picture(1))
-    before = contents(here)
-    merge(here.gallery, here.identity, {key: Entry(2) for key in read_ledger(here.gallery)}, {})
+    here.forget("mug")
     for seed in range(2, 7):
         there.enroll(f"thing {seed}", picture(seed))
         hand_over(there, here)
-    assert "mug" not in here.labels
-    assert [here.undo() for _ in range(6)][-1] == "another device's change to mug"
-    assert contents(here) == before
+    assert here.undo() == "forget mug"
+    assert here.labels == ["mug", *there.labels]
+
+
+def test_undo_on_a_device_that_has_caught_up_leaves_the_fleet_alone(device, mosquitto):
+    till, wiped = device(), device()
+    till.enroll_many({"mug": picture(1), "cup": picture(2)})
+    with online(till, mosquitto, "till"), online(wiped, mosquitto, "wiped"):
+        with pytest.raises(InputError, match="nothing to undo"):
+            wiped.undo()
+        assert wiped.labels == till.labels == ["cup", "mug"]
+
+
+@pytest.mark.parametrize("purge", [False, True])
+@pytest.mark.parametrize("has_shared", [False, True])
+def test_an_enrolment_survives_joining_a_fleet_that_forgot_the_same_photos(device, mosquitto, purge, has_shared):
+    till, new = device(), device()
+    for round in range(2):
+        till.enroll("cup", picture(1))
+        till.gallery.read_ledger({})
+        till.forget("cup", purge=purge)
+        if has_shared and not round:
+            hand_over(till, new)
+        till.gallery.read_ledger({})
+    new.enroll("cup", picture(1))
+    with online(till, mosquitto, "till"), online(new, mosquitto, "new"):
+        eventually(lambda: till.labels == new.labels == ["cup"])
+
+
+def test_a_device_that_only_receives_keeps_no_more_pictures_than_the_teacher(device, monkeypatch):
+    monkeypatch.setattr(history, "UNDO_DEPTH", 4)
+    teacher, receiver = device(), device()
+    for seed in range(12):
+        teacher.enroll("mug", picture(seed)[::4, ::4])
+        hand_over(teacher, receiver)
+        teacher.forget("mug")
+        hand_over(teacher, receiver)
+    assert len(receiver.gallery.stored_digests()) == len(teacher.gallery.stored_digests()) == 2
+
+
+@pytest.mark.parametrize("undoes_before_it_hears", [False, True])
+def test_what_was_purged_does_not_return_by_an_undo_elsewhere(device, undoes_before_it_hears):
+    till, robot = device(), device()
+    robot.enroll("secret", [picture(1), picture(2)])
+    hand_over(robot, till)
+    robot.forget("secret")
+    hand_over(robot, till)
+    till.forget("secret", purge=True)
+    if undoes_before_it_hears:
+        robot.undo()
+        hand_over(robot, till)
+    hand_over(till, robot)
+    assert robot.undo() is None
+    hand_over(robot, till)
+    assert till.gallery.stored_digests() == robot.gallery.stored_digests() == set()
+
+
+def test_an_object_that_is_renamed_elsewhere_keeps_its_fields(device):
+    till, robot = device(), device()
+    till.enroll("cup", [picture(1), picture(2)])
+    till.gallery.set_fields({"cup": {"sku": "007"}})
+    hand_over(till, robot)
+    robot.rename("cup", "mug")
+    hand_over(robot, till)
+    assert (till.labels, till.gallery.fields("mug")) == (["mug"], {"sku": "007"})
+
+
+def test_the_messages_are_those_that_release_0_2_0_reads_and_writes(device):
+    till = device()
+    till.enroll_many({"kept": picture(1), "gone": picture(2), "purged": picture(3)})
+    pairings = {each.name: each for each in till.gallery.pairings()}
+    till.gallery.read_ledger({})
+    till.forget("gone")
+    till.forget("purged", purge=True)
+    ledger = till.gallery.read_ledger({})
+    message = {
+        "format": 1,
+        "present": [["kept", False, pairings["kept"].digest, 1]],
+        "gone": {pairings["gone"].key: 2, pairings["purged"].key: 1048576},
+        "wanted": [],
+    }
+    assert json.loads(write_ledger(ledger)) == message
+    assert parse_ledger(json.dumps(message).encode()) == (ledger, [])
+    invisible = {**message, "present": [["\u200b", False, "0" * 32, 1]], "gone": {}}
+    assert len(parse_ledger(json.dumps(invisible).encode())[0]) == 1
 
 
 def test_every_edit_reaches_a_device_with_another_model(device, mosquitto, tmp_path):
@@ -108,8 +190,8 @@ def test_every_edit_reaches_a_device_with_another_model(device, mosquitto, tmp_p
         eventually(lambda: robot.labels == ["bolt", "苹果"])
         robot.forget("苹果")
         eventually(lambda: till.labels == ["bolt"])
-        assert till.undo() == "another device's change to 苹果"
-        eventually(lambda: robot.labels == ["bolt", "苹果"])
+        assert robot.undo() == "forget 苹果"
+        eventually(lambda: till.labels == ["bolt", "苹果"])
         till.enroll_negative(None, picture(3))
         eventually(lambda: contents(till) == contents(robot))
 
@@ -136,9 +218,9 @@ def test_a_device_that_was_away_catches_up_though_the_teacher_has_gone(device, m
 def test_repeated_and_malformed_messages_change_nothing(device, mosquitto, caplog):
     till = device()
     till.enroll("old", picture(1))
-    stale = write_ledger(read_ledger(till.gallery), [])
+    stale = write_ledger(till.gallery.read_ledger({}), [])
     till.rename("old", "mug")
-    before, [key] = contents(till), [key for key, entry in read_ledger(till.gallery).items() if entry.pairing]
+    before, [key] = contents(till), [key for key, entry in till.gallery.read_ledger({}).items() if entry.pairing]
     junk, large = b"not a picture", cv2.imencode(".jpg", np.zeros((600, 600, 3), np.uint8))[1].tobytes()
 
     def ledger(**fields):
@@ -187,8 +269,7 @@ def test_a_purge_leaves_nothing_in_the_file_or_on_the_broker(device, mosquitto, 
     with Listener(mosquitto.port) as heard:
         left = b"".join(topic.encode() + payload for topic, payload in heard.messages) + till.gallery.path.read_bytes()
     assert not any(trace in left for trace in (b"confidential", jpeg[-200:], digest_of(jpeg).encode()))
-    robot.undo()
-    assert robot.labels == ["confidential"]
+    assert (robot.undo(), robot.gallery.stored_digests()) == (None, set())
 
 
 def test_a_pairings_key_is_what_galleries_have_stored():

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# A view is embedded as these rows, in this order. Galleries store them, so the layout is part of their format.
+RECIPE = 1
+"""Raise it with any change to what a view's rows or a summary's rows hold. Stored views are then embedded again."""
+
+# A view is embedded as these rows, in this order. The first is the same in every recipe.
 PLAIN = 0
 WITH_COPIES = slice(0, 9)
 DECOYS = slice(WITH_COPIES.stop, WITH_COPIES.stop + 2)
@@ -16,7 +19,8 @@ ROWS_PER_VIEW = DECOYS.stop
 class View:
     jpeg: bytes
     vectors: np.ndarray
-    """float32 (ROWS_PER_VIEW, D), as laid out above."""
+    """float32 (ROWS_PER_VIEW, D), as laid out above. An older recipe has rows of its own."""
+    recipe: int = RECIPE
 
     @property
     def digest(self) -> str:

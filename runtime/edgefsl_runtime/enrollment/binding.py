@@ -1,16 +1,14 @@
 """Finding the model that goes with a gallery, and moving a gallery to another."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
 import platformdirs
 
-from edgefsl_runtime.classifier.view import View
 from edgefsl_runtime.common.parallel import Progress
 from edgefsl_runtime.embedding.loading import open_embedder
 from edgefsl_runtime.embedding.views import embed_stored
-from edgefsl_runtime.errors import ModelError
+from edgefsl_runtime.errors import InputError, ModelError
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.store import Gallery
 from edgefsl_runtime.gallery.transfer import open_archive
@@ -64,10 +62,12 @@ def reembed(
     progress: Progress = iter,
 ) -> int:
     """Embed the gallery's pictures again with `model`, or with its own. Returns how many views there are."""
+    if gallery.path is not None and not gallery.path.exists():
+        raise InputError(f"There is no gallery {gallery.path}.")
     loaded, identity = choose_model(model, gallery.model() if model is None else None)
     with open_embedder(loaded, device) as embedder:
-
-        def embed(jpegs: Iterable[bytes]) -> Iterable[View]:
-            return progress(embed_stored(jpegs, embedder))
-
-        return gallery.reembed(identity, embed)
+        while True:  # again if another process has enrolled in the meantime
+            digests = sorted(gallery.stored_digests())
+            views = progress(embed_stored(map(gallery.picture, digests), embedder))
+            if gallery.replace_embeddings(views, identity, move=True):
+                return len(digests)

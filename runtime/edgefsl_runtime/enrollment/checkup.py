@@ -104,10 +104,10 @@ def check_gallery(gallery: Gallery, fit: Fit, rule: Rule) -> GalleryCheck:
 
 def similar_views(gallery: Gallery, fit: Fit, embedding: np.ndarray, name: str, count: int) -> list[SimilarView]:
     """The stored views of `name` that are nearest to a (D,) `embedding`, nearest first."""
-    with gallery.database.reading():
+    with gallery.snapshot():
         if not (digests := gallery.digests(Member(name))):  # a base class
             return []
-        stored = gallery.vectors(digests, len(embedding))[:, PLAIN]
+        stored = gallery.plain_vectors(Member(name), len(embedding))
     scores = unit(fit.head.space.project(stored)) @ unit(fit.head.space.project(embedding))
     return [SimilarView(name, digests[at], round(float(scores[at]), 6)) for at in np.argsort(-scores)[:count]]
 
@@ -120,7 +120,7 @@ def _batches(gallery: Gallery, fit: Fit) -> Iterator[_Batch]:
     batch: _Batch = []
     views = 0
     for index, name in enumerate(fit.head.names):
-        with gallery.database.reading():
+        with gallery.snapshot():
             if digests := gallery.digests(Member(name)):
                 batch.append((index, digests, gallery.vectors(digests, len(fit.head.space.centre))))
                 views += len(digests)

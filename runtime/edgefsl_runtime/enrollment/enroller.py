@@ -12,11 +12,12 @@ from edgefsl_runtime.common.parallel import Progress
 from edgefsl_runtime.embedding.embedder import Embedder
 from edgefsl_runtime.embedding.views import Shot, embed_shots
 from edgefsl_runtime.enrollment.head_cache import HeadCache
+from edgefsl_runtime.enrollment.reembedding import convert_views
 from edgefsl_runtime.enrollment.report import EnrollReport, find_clashes, silenced
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery, Member
-from edgefsl_runtime.gallery.transfer import convert_views, open_archive
+from edgefsl_runtime.gallery.transfer import open_archive
 from edgefsl_runtime.results.names import clean_name, no_such_object
 
 
@@ -96,7 +97,7 @@ class Enroller:
             names = silenced(fit.head, fit.evidence.probes)
             for member in negatives:
                 clashes[member] = {"at_risk": tuple(name for name in names if member.name in (name, EMPTY_SCENE))}
-        with self.gallery.database.reading():
+        with self.gallery.snapshot():
             has = {member: self.gallery.digests(member) for member in added}
         return [
             EnrollReport(

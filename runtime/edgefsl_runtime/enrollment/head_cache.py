@@ -2,26 +2,29 @@
 
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 
 from edgefsl_runtime.classifier.fitting import Fit, attend, fit_head
 from edgefsl_runtime.classifier.rule import Rule
-from edgefsl_runtime.classifier.support_set import SUMMARY_ROWS, ClassSummary, SupportSet, plan_sample
+from edgefsl_runtime.classifier.support_set import ClassSummary, SupportSet, plan_sample
 from edgefsl_runtime.classifier.view import PLAIN
 from edgefsl_runtime.common.memory import release_freed_memory
-from edgefsl_runtime.gallery.database import Damage, read_revision, unpack
-from edgefsl_runtime.gallery.history import list_summaries
+from edgefsl_runtime.embedding.embedder import Embedder
+from edgefsl_runtime.enrollment.reembedding import update_recipe
+from edgefsl_runtime.errors import GalleryError, InputError
 from edgefsl_runtime.gallery.identity import ModelIdentity
+from edgefsl_runtime.gallery.schema import Damage
 from edgefsl_runtime.gallery.store import Gallery, Member
-from edgefsl_runtime.model.folder import Model
 
 
 class HeadCache:
     """Fits a head again when the gallery has changed. What it has read is kept by content, and never read twice."""
 
-    def __init__(self, gallery: Gallery, model: Model, identity: ModelIdentity, rule: Rule) -> None:
-        self._gallery, self._model, self._identity, self.rule = gallery, model, identity, rule
+    def __init__(self, gallery: Gallery, embedder: Embedder, identity: ModelIdentity, rule: Rule) -> None:
+        self._gallery, self._embedder, self._identity, self.rule = gallery, embedder, identity, rule
+        update_recipe(gallery, identity, embedder)
         self._lock = threading.Lock()
         self._background = ThreadPoolExecutor(1, thread_name_prefix="edgefsl-refit")
         self._pending: Future[Fit] | None = None
@@ -45,7 +48,7 @@ class HeadCache:
             self._pending = None
             pending.result()  # raises what went wrong in the background
             return self.current(wait=wait)
-        if state is not None and self._gallery.database.revision() in (None, state[0]):
+        if state is not None and self._gallery.revision() in (None, state[0]):
             return state[1]
         if wait or state is None:
             return self.refresh()
@@ -55,32 +58,31 @@ class HeadCache:
     def refresh(self) -> Fit:
         """The fit for the gallery as it is, after any write that is under way."""
         with self._lock:
-            with self._gallery.database.reading() as connection:
-                revision = read_revision(connection)
-                if self._state is not None and self._state[0] == revision:
-                    return self._state[1]
-                self._gallery.require_model(self._identity)
-                taught = self._read()
-            fit = fit_head(taught, self._model, self.rule, lambda summary: self._generated[summary.key])
-            self._state = (revision, fit)
-            release_freed_memory()
-            return fit
+            with suppress(GalleryError, InputError):  # a file was copied over it midway; a second try waits for that
+                return self._refit()
+            return self._refit()
+
+    def _refit(self) -> Fit:
+        update_recipe(self._gallery, self._identity, self._embedder)
+        with self._gallery.snapshot() as revision:
+            if self._state is not None and self._state[0] == revision:
+                return self._state[1]
+            self._gallery.require_model(self._identity)
+            taught = self._read()
+        fit = fit_head(taught, self._embedder.model, self.rule, lambda summary: self._generated[summary.key])
+        self._state = (revision, fit)
+        release_freed_memory()
+        return fit
 
     def _read(self) -> SupportSet:
-        dimension = self._identity.dimension
         summaries, negatives = {}, []
-        with self._gallery.database.reading() as connection:
-            for key, name, negative, shots in list_summaries(connection):
-                if negative:
-                    negatives.append((name, key, shots))
-                elif (key, name) in self._summaries:
-                    summaries[key, name] = self._summaries[key, name]
-                else:
-                    query = "SELECT vectors FROM summaries WHERE name = ? AND negative = 0"
-                    row = connection.execute(query, [name]).fetchone()
-                    summaries[key, name] = ClassSummary(
-                        name, key, shots, unpack(row and row[0], SUMMARY_ROWS, dimension)
-                    )
+        for key, name, negative, shots in self._gallery.summaries():
+            if negative:
+                negatives.append((name, key, shots))
+            else:
+                summaries[key, name] = self._summaries.get((key, name)) or ClassSummary(
+                    name, key, shots, self._gallery.summary_vectors(name, self._identity.dimension)
+                )
         objects = list(summaries.values())
         views: dict[tuple[str, int], np.ndarray] = {}
 
@@ -108,4 +110,4 @@ class HeadCache:
     def _generate(self, summary: ClassSummary) -> np.ndarray:
         if summary.key in self._generated:
             return self._generated[summary.key]
-        return attend(self._model, self._read_views(Member(summary.name), summary.shots)[:, PLAIN])
+        return attend(self._embedder.model, self._read_views(Member(summary.name), summary.shots)[:, PLAIN])

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from edgefsl_runtime.gallery.database import Damage, pack, unpack
+from edgefsl_runtime.gallery.embeddings import pack, unpack
+from edgefsl_runtime.gallery.schema import Damage
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.reference import REFERENCE_COUNT, agreement
 
@@ -47,7 +48,7 @@ class ModelIdentity:
             return None
         try:
             model = json.loads(meta["model"])
-            reference = unpack(meta["reference"], REFERENCE_COUNT, int(model["dimension"]))
+            reference = unpack(meta["reference"], int(model["dimension"]), REFERENCE_COUNT)
             return cls(
                 str(model["name"]), str(model["asked_as"]), str(model["location"]), int(model["size"]), reference
             )
@@ -58,3 +59,8 @@ class ModelIdentity:
         model = {key: getattr(self, key) for key in ("name", "asked_as", "location", "size", "dimension")}
         rows = [("model", json.dumps(model)), ("reference", pack(self.reference))]
         connection.executemany("REPLACE INTO meta VALUES (?, ?)", rows)
+
+
+def read_dimension(connection: sqlite3.Connection) -> int:
+    """The width of the stored embeddings, or 0 if there have never been any."""
+    return model.dimension if (model := ModelIdentity.read(connection)) else 0

@@ -1,21 +1,23 @@
-"""Which views belong to which name, in a form that any two devices can merge.
+"""Which views belong to which name, in a form that any two devices can merge. All of it runs inside a transaction.
 
-Each pairing of a name and a view has a version, which goes up by one whenever the pairing is made or broken. So an odd
-version means that it holds, and merging takes the higher one: in any order, any number of times, with no clocks.
-Enrolling, forgetting, renaming and undoing all come down to that, whichever process did them.
+Each pairing of a name and a view has a version, which goes up whenever the pairing is made or broken. An odd version
+means that it holds, and merging takes the higher one: in any order, any number of times, with no clocks. Enrolling,
+forgetting, renaming and undoing all come down to that, whichever process did them.
 """
 
 import json
 import sqlite3
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from edgefsl_runtime.classifier.view import View, digest_of
-from edgefsl_runtime.gallery.database import pack
-from edgefsl_runtime.gallery.history import Change, live_members
-from edgefsl_runtime.gallery.identity import ModelIdentity
-from edgefsl_runtime.gallery.store import Gallery
-from edgefsl_runtime.results.names import describe_owner
+from edgefsl_runtime.gallery import history
+from edgefsl_runtime.gallery.change import Change
+from edgefsl_runtime.gallery.embeddings import KINDS, pack, store_view
+
+EPOCH = 2**20
+"""A purge raises versions to the next multiple of this. That outbids any undo, and tells other devices to purge too."""
 
 
 class Pairing(NamedTuple):
@@ -47,61 +49,87 @@ def digests_in(entries: Ledger) -> set[str]:
     return {entry.pairing.digest for entry in entries.values() if entry.pairing}
 
 
-def read_ledger(gallery: Gallery) -> Ledger:
-    """The gallery's ledger, brought up to date with what was done on this device."""
-    with gallery.database.writing(revise=False) as connection:
-        return _settle(connection)
+def list_pairings(connection: sqlite3.Connection) -> list[Pairing]:
+    """Those that hold, sorted."""
+    query = "SELECT name, kind, key FROM objects JOIN facts ON object = id WHERE kind IN ('view', 'negative')"
+    return sorted(Pairing(str(name), kind == "negative", str(key)) for name, kind, key in connection.execute(query))
 
 
-def stored_digests(gallery: Gallery) -> set[str]:
-    """The views that need no fetching, those in the undo history included."""
-    with gallery.database.reading() as connection:
-        return _stored(connection)
+def note_enrolment(connection: sqlite3.Connection, pairing: Pairing) -> None:
+    connection.execute("INSERT OR IGNORE INTO reenrolled SELECT key FROM versions WHERE key = ?", [pairing.key])
 
 
-def merge(gallery: Gallery, model: ModelIdentity, entries: Ledger, views: Mapping[str, View]) -> None:
-    """Take over the newer `entries` as one change, which can be undone. Those whose view is lacking are left out."""
-    with gallery.database.writing(create=True) as connection:
-        gallery.require_model(model)
-        own, stored = _settle(connection), _stored(connection)
-        change, names, taken = Change(connection), set(), {}
-        for key, entry in newer(entries, own).items():
-            new, old = entry.pairing, own[key].pairing if key in own else None
-            if new and not old:
-                if new.digest not in stored:
-                    if new.digest not in views:
-                        continue
-                    change.store(new.digest, views[new.digest].jpeg, pack(views[new.digest].vectors))
-                change.add(new.name, new.negative, new.digest)
-                names.add(new.name)
-            elif old and not new:
-                change.remove(old.name, old.digest, negative=old.negative)
-                names.add(old.name)
-            taken[key] = entry
-        _write(connection, taken)
-        if names:
-            model.write(connection)
-            change.record(f"another device's change to {_show(names)}", received=True)
+def note_purge(connection: sqlite3.Connection, holders: Iterable[int]) -> None:
+    """Before the objects are erased."""
+    rows = [(EPOCH, EPOCH, key) for holder in holders for key in _keys_ever(connection, holder)]
+    connection.executemany("UPDATE versions SET version = (version / ? + 1) * ? WHERE key = ?", rows)
 
 
-def _settle(connection: sqlite3.Connection) -> Ledger:
-    live = {pairing.key: pairing for pairing in map(Pairing._make, live_members(connection))}
-    versions = dict.fromkeys(live, 0) | dict(connection.execute("SELECT key, version FROM versions"))
+def settle(connection: sqlite3.Connection, heard: Ledger) -> Ledger:
+    """The ledger, brought up to date with this device's edits. What it has enrolled outbids all that is `heard`."""
+    live = {pairing.key: pairing for pairing in list_pairings(connection)}
+    stored = dict(connection.execute("SELECT key, version FROM versions"))
+    again = {key for (key,) in connection.execute("SELECT key FROM reenrolled")}
+    enrolled = (key for key in live if key not in stored or key in again)
+    versions = stored | {key: max(stored.get(key, 0), heard.get(key, Entry(0)).version) for key in enrolled}
     ledger = {key: Entry(old + (old % 2 != (key in live)), live.get(key)) for key, old in versions.items()}
-    _write(connection, {key: entry for key, entry in ledger.items() if entry.version != versions[key]})
+    _write(connection, {key: entry for key, entry in ledger.items() if entry.version != stored.get(key)})
+    connection.execute("DELETE FROM reenrolled WHERE 1")  # with no condition, SQLite writes even to an empty table
     return ledger
 
 
+def merge(connection: sqlite3.Connection, entries: Ledger, views: Mapping[str, View]) -> None:
+    """Take over the newer `entries` as one change. Those whose view is neither stored nor in `views` are left out."""
+    own = settle(connection, entries)
+    at_hand = views.keys() | {digest for (digest,) in connection.execute("SELECT digest FROM recipes")}
+    news = {key: new for key, new in newer(entries, own).items() if not new.pairing or new.pairing.digest in at_hand}
+    gained: dict[str, set[tuple[str, str]]] = defaultdict(set)
+    lost: dict[str, set[tuple[str, str]]] = defaultdict(set)
+    for key, entry in news.items():
+        new, old = entry.pairing, own.get(key, Entry(0)).pairing
+        if new != old and (pairing := new or old):
+            (gained if new else lost)[pairing.name].add((KINDS[pairing.negative], pairing.digest))
+    for digest in digests_in(news) & views.keys():
+        store_view(connection, digest, views[digest].jpeg, pack(views[digest].vectors), views[digest].recipe)
+    _apply(Change(connection), gained, lost)
+    _write(connection, news)
+    gone = {key for key in news.keys() & own.keys() if not news[key].pairing}
+    if purged := {key for key in gone if news[key].version // EPOCH > own[key].version // EPOCH}:
+        _follow_purge(connection, purged)
+
+
+def _apply(change: Change, gained: dict[str, set[tuple[str, str]]], lost: dict[str, set[tuple[str, str]]]) -> None:
+    # A rename arrives as one name that loses all its views and a new one that gains them. The object keeps its id.
+    heirs = {frozenset(views): name for name, views in gained.items() if name and not change.views(name)}
+    for name, views in lost.items():
+        if name and views == change.views(name) and (heir := heirs.pop(frozenset(views), None)):
+            change.rename(name, heir)
+        for view in views:
+            change.remove(name, *view)
+    for name, views in gained.items():
+        for view in views:
+            change.add(name, *view)
+    history.record(change, "another device's change", "received")
+
+
+def _follow_purge(connection: sqlite3.Connection, keys: set[str]) -> None:
+    """An object that has gained other views in the meantime stays, and only the purged pictures go."""
+    holders, digests = [], set()
+    query = "SELECT id, EXISTS (SELECT 1 FROM facts WHERE object = id AND kind != 'field') FROM objects"
+    for holder, is_in_use in connection.execute(query).fetchall():
+        if purged := {digest for key, digest in _keys_ever(connection, holder).items() if key in keys}:
+            digests |= purged
+            holders += [] if is_in_use else [holder]
+    if digests:
+        history.purge(connection, holders, digests)
+
+
+def _keys_ever(connection: sqlite3.Connection, holder: int) -> dict[str, str]:
+    """The digest of each pairing that an object may have had, by its key."""
+    names, pictures = history.traces(connection, holder)
+    return {Pairing(name, negative, digest).key: digest for name in names for negative, digest in pictures}
+
+
 def _write(connection: sqlite3.Connection, entries: Ledger) -> None:
-    connection.executemany(
-        "REPLACE INTO versions VALUES (?, ?)", [(key, each.version) for key, each in entries.items()]
-    )
-
-
-def _stored(connection: sqlite3.Connection) -> set[str]:
-    return {digest for (digest,) in connection.execute("SELECT digest FROM embeddings")}
-
-
-def _show(names: set[str]) -> str:
-    """Several are only counted, or a purged name would live on in the description of a change that stays."""
-    return f"{len(names)} objects" if len(names) > 1 else describe_owner(min(names))
+    rows = [(key, entry.version) for key, entry in entries.items()]
+    connection.executemany("REPLACE INTO versions VALUES (?, ?)", rows)

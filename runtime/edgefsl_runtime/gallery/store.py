@@ -1,55 +1,27 @@
 """The gallery: every view's picture and embeddings, by name."""
 
-import os
-import shlex
+import json
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass
-from operator import itemgetter
+from collections.abc import Iterable, Mapping
+from typing import Literal
 
-import numpy as np
-
-from edgefsl_runtime.classifier.support_set import SUMMARY_ROWS
-from edgefsl_runtime.classifier.view import View, digest_of
-from edgefsl_runtime.common.atomic import expand_home
-from edgefsl_runtime.errors import GalleryError, InputError
-from edgefsl_runtime.gallery import history
-from edgefsl_runtime.gallery.database import Damage, Database, pack, read_revision, unpack
+from edgefsl_runtime.classifier.view import View
+from edgefsl_runtime.errors import InputError
+from edgefsl_runtime.gallery import history, ledger
+from edgefsl_runtime.gallery.change import EMPTY_SCENE, Change
+from edgefsl_runtime.gallery.database import read_revision, spooled
+from edgefsl_runtime.gallery.embeddings import KINDS, pack, refresh_summaries, store_view
 from edgefsl_runtime.gallery.identity import ModelIdentity
-from edgefsl_runtime.results.names import clean_name, describe_owner, no_such_object
+from edgefsl_runtime.gallery.ledger import Ledger, Pairing
+from edgefsl_runtime.gallery.reader import GalleryReader, Member
+from edgefsl_runtime.results.names import clean_name, find_twin, fold_name, new_name, no_such_object
 
-EMPTY_SCENE = ""
-"""The name under which views of no object at all are kept, as negatives."""
-
-
-@dataclass(frozen=True)
-class Member:
-    """Whose a view is. A negative one shows what the object is not."""
-
-    name: str
-    negative: bool = False
-
-    def __str__(self) -> str:
-        return describe_owner(self.name, negative=self.negative)
+__all__ = ["EMPTY_SCENE", "Gallery", "Member"]
 
 
-@dataclass(frozen=True)
-class ObjectInfo:
-    name: str
-    shots: int
-    negatives: int = 0
-
-
-class Gallery:
+class Gallery(GalleryReader):
     """A gallery file, or with no path one in memory. Threads and processes may share it. It needs no model."""
-
-    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        if path is not None and not os.fspath(path):
-            raise InputError("The gallery's path cannot be empty.")
-        self.path = None if path is None else expand_home(path).absolute()
-        self.database = Database(self.path)
 
     def __enter__(self) -> "Gallery":
         return self
@@ -60,186 +32,161 @@ class Gallery:
     def close(self) -> None:
         self.database.close()
 
-    def model(self) -> ModelIdentity | None:
-        """The model that the gallery was last filled with."""
-        with self.database.reading() as connection:
-            return ModelIdentity.read(connection)
-
-    def require_model(self, model: ModelIdentity) -> None:
-        """Refuse a model whose embeddings cannot be compared with those stored."""
-        with self.database.reading() as connection:
-            own = ModelIdentity.read(connection)
-            if own and not own.matches(model) and connection.execute("SELECT 1 FROM members LIMIT 1").fetchall():
-                other = "an earlier model at that place" if own.location == model.location else own.location
-                raise GalleryError(
-                    f"{self.path or 'The gallery'} was not made with {model.location}, but with {other}. Use another "
-                    f"--gallery, or move this one with `edgefsl gallery reembed --model {shlex.quote(model.asked_as)}`."
-                )
-
-    def counts(self) -> dict[Member, int]:
-        """How many views each name has, in the order of the names, negatives and the empty scene included."""
-        with self.database.reading() as connection:
-            rows = history.list_summaries(connection)
-        return {Member(name, bool(negative)): shots for _, name, negative, shots in sorted(rows, key=itemgetter(1, 2))}
-
-    def objects(self) -> list[ObjectInfo]:
-        """The enrolled objects, by name."""
-        counts = self.counts()
-        names = [member.name for member in counts if not member.negative]
-        return [ObjectInfo(name, counts[Member(name)], counts.get(Member(name, True), 0)) for name in names]
-
-    def digests(self, member: Member) -> list[str]:
-        """The identities of one name's views, sorted."""
-        with self.database.reading() as connection:
-            return history.live_digests(connection, member.name, member.negative)
-
-    def picture(self, digest: str) -> bytes:
-        """A view's JPEG."""
-        with self.database.reading() as connection:
-            row = connection.execute("SELECT jpeg FROM pictures WHERE digest = ?", [digest]).fetchone()
-            if row is None:
-                raise InputError(f"The gallery has no view {digest!r:.40}.")
-            if not isinstance(row[0], bytes) or digest_of(row[0]) != digest:
-                raise Damage("a picture fails its checksum")
-            return row[0]
-
-    def pictures(self, name: str) -> list[bytes]:
-        """The JPEGs of an object's views."""
-        with self.database.reading():
-            return [self.picture(digest) for digest in self.digests(Member(clean_name(name)))]
-
-    def vectors(self, digests: Iterable[str], dimension: int) -> np.ndarray:
-        """float32 (views, ROWS_PER_VIEW, dimension)."""
-        with self.database.reading() as connection:
-            return np.stack([history.read_vectors(connection, digest, dimension) for digest in digests])
-
     def add(
-        self, views: Iterable[tuple[Member, View]], model: ModelIdentity, *, verb: str = "enroll", shared: bool = True
+        self,
+        views: Iterable[tuple[Member, View]],
+        model: ModelIdentity,
+        *,
+        remove: Iterable[tuple[Member, str]] = (),
+        verb: str = "enroll",
+        origin: Literal["taught", "confirmed"] = "taught",
     ) -> Counter[Member]:
-        """Store all of `views` as one change, or none. Returns how many were new to each name.
+        """Store all of `views`, and `remove` others by digest, as one change. Returns how many were new to each name.
 
-        If no one else can be waiting for the gallery, `shared=False` writes the views as they come.
+        A picture stops being what it was taught as before, where that contradicts: a view is no longer a negative of
+        its object or of the empty scene, and the other way round. An object that loses its last view goes.
         """
         added: Counter[Member] = Counter()
-        packed = ((member.name, member.negative, view.digest, view.jpeg, pack(view.vectors)) for member, view in views)
-        with (_spooled if shared else nullcontext)(packed) as rows, self.database.writing(create=True) as connection:
-            self.require_model(model)
-            own = ModelIdentity.read(connection)
-            if not (own and own.matches(model) and own.is_in_place):  # a copy on a stick does not become its home
-                model.write(connection)
-            change = history.Change(connection)
-            for name, negative, digest, jpeg, vectors in rows:
-                change.store(digest, jpeg, vectors)
-                added[Member(name, bool(negative))] += change.add(name, negative, digest)
-            names = {member.name for member in +added}
-            subject = (
-                str(min(+added, key=lambda member: member.negative)) if len(names) == 1 else f"{len(names)} objects"
-            )
-            change.record(f"{verb} {subject}")
+        packed = ((to.name, to.negative, view.digest, view.jpeg, pack(view.vectors), view.recipe) for to, view in views)
+        with spooled(packed, 6) as spool, self.database.writing(create=True) as connection:
+            self._adopt(connection, model)
+            change = Change(connection)
+            removed = [
+                member for member, digest in remove if change.remove(member.name, KINDS[member.negative], digest)
+            ]
+            for name, negative, digest, *view in spool():
+                if name != EMPTY_SCENE and verb != "import":  # an archive may hold a name that is no longer given
+                    new_name(name)
+                store_view(connection, digest, *view)
+                added[Member(name, bool(negative))] += change.add(name, KINDS[negative], digest, origin)
+                ledger.note_enrolment(connection, Pairing(name, negative, digest))
+            change.overrule()
+            change.drop_ghosts()
+            members = sorted(+added or removed or added, key=lambda member: member.negative)
+            names = {member.name for member in members}
+            history.record(change, f"{verb} {members[0] if len(names) == 1 else f'{len(names)} objects'}")
         return added
 
     def forget(self, name: str, *, view: str | None = None, negatives: bool = False, purge: bool = False) -> None:
-        """Remove an object, one of its views, or its `negatives`. `purge` also erases it from the undo history."""
+        """Remove an object, one of its views, or its `negatives`. `purge` also erases it from the history.
+
+        A picture that is both a view and a negative of the object stops being a negative.
+        """
         name = name if name == EMPTY_SCENE else clean_name(name)
-        part = f"{'' if view is None else 'a view of '}{Member(name, negatives)}"
         if purge and (view is not None or negatives):
             raise InputError("Only a whole object can be purged.")
         with self.database.writing() as connection:
-            change = history.Change(connection)
-            if not (
-                history.purge(connection, name) if purge else change.remove(name, view, negative=negatives or None)
-            ):
-                if name != EMPTY_SCENE and Member(name) not in self.counts():
-                    raise self._missing(name)
+            change = Change(connection)
+            if purge and (holders := change.holders(name)):
+                ledger.note_purge(connection, holders)
+                history.purge(connection, holders)
+                return
+            kinds = ["negative"] if negatives else [None] if view is None else ["negative", "view"]
+            if not any(change.remove(name, kind, view) for kind in kinds):
+                if name != EMPTY_SCENE:
+                    self._require_object(name)
                 raise InputError(f"There is no {'' if view is None else 'such '}view of {Member(name, negatives)}.")
-            change.record(f"forget {part}")
+            change.drop_ghosts()
+            history.record(change, f"forget {'' if view is None else 'a view of '}{Member(name, negatives)}")
 
     def rename(self, old: str, new: str, *, merge: bool = False) -> None:
         """Give an object another name. Only with `merge` may that be the name of another object."""
-        old, new = clean_name(old), clean_name(new)
+        old, new = clean_name(old), new_name(new)
         with self.database.writing() as connection:
-            if not self.digests(Member(old)):
-                raise self._missing(old)
+            self._require_object(old)
             if old == new:
                 return
-            if self.digests(Member(new)) and not merge:
+            if not self.digests(Member(new)):
+                self._refuse_twin(new, old)
+            elif not merge:
                 raise InputError(
                     f"Another object is called {new!r}. Choose another name, or join the two with --merge."
                 )
-            change = history.Change(connection)
-            for negative, digest in change.remove(old):
-                change.add(new, negative, digest)
-            change.record(f"rename {old} to {new}")
+            change = Change(connection)
+            change.rename(old, new)
+            history.record(change, f"rename {old} to {new}")
+
+    def set_fields(self, objects: Mapping[str, Mapping[str, str | None]]) -> None:
+        """Set fields of the named objects, or with None remove them, as one change."""
+        with self.database.writing() as connection:
+            change = Change(connection)
+            for name, fields in objects.items():
+                self._require_object(name := clean_name(name))
+                for key, value in fields.items():
+                    change.put((change.holders(name)[0], "field", key), value)
+            history.record(change, f"edit the fields of {name if len(objects) == 1 else f'{len(objects)} objects'}")
+
+    def set_setting(self, key: str, value: object) -> None:
+        """Keep any JSON value with the gallery, or with None remove it. It is no step of the history."""
+        with self.database.writing(create=True) as connection:
+            connection.execute("DELETE FROM settings WHERE key = ?", [key])
+            if value is not None:
+                connection.execute("INSERT INTO settings VALUES (?, ?)", [key, json.dumps(value, allow_nan=False)])
 
     def undo(self, *, revision: str | None = None) -> str | None:
-        """Take the last change back and describe it. None if that was a purge or a reembed, which is stepped over.
+        """Take this device's last change back and describe it. None for a purge or a reembed, which is stepped over.
 
         With `revision`, this refuses if someone has changed the gallery since it had that one.
         """
+        return self._revert("undo", revision) or None
+
+    def redo(self, *, revision: str | None = None) -> str:
+        """Bring back what `undo` took last, whatever was edited since, and describe it. `revision` is as for `undo`."""
+        return self._revert("redo", revision)
+
+    def replace_embeddings(self, views: Iterable[View], model: ModelIdentity, *, move: bool = False) -> bool:
+        """Give stored views new embeddings, all at once. Only to `move` the gallery may `model` be another.
+
+        A move takes every view. It returns False, and changes nothing, if the gallery has one that is not in `views`.
+        """
+        packed = ((view.digest, pack(view.vectors), view.recipe) for view in views)
+        with spooled(packed, 3) as spool, self.database.writing() as connection:
+            if not move:
+                self.require_model(model)
+            elif self.stored_digests() - {row[0] for row in spool()}:
+                return False
+            for digest, vectors, recipe in spool():
+                connection.execute("UPDATE embeddings SET vectors = ? WHERE digest = ?", [vectors, digest])
+                connection.execute("UPDATE recipes SET recipe = ? WHERE digest = ?", [recipe, digest])
+            refresh_summaries(connection, {member.name for member in self.counts()}, model.dimension)
+            if move:
+                model.write(connection)
+                history.mark_final(connection)
+        return True
+
+    def read_ledger(self, heard: Ledger) -> Ledger:
+        """The ledger for sharing, with this device's enrolments placed after all that it has `heard` from others."""
+        with self.database.writing(revise=False) as connection:
+            return ledger.settle(connection, heard)
+
+    def merge_ledger(self, entries: Ledger, views: Mapping[str, View], model: ModelIdentity) -> None:
+        """Take over other devices' changes. `views` has, by digest, those that they need and the gallery lacks."""
+        with self.database.writing(create=True) as connection:
+            self._adopt(connection, model)
+            ledger.merge(connection, entries, views)
+
+    def _adopt(self, connection: sqlite3.Connection, model: ModelIdentity) -> None:
+        self.require_model(model)
+        own = ModelIdentity.read(connection)
+        if not (own and own.matches(model) and own.is_in_place):  # a copy on a stick does not become its home
+            model.write(connection)
+
+    def _revert(self, stack: history.Stack, revision: str | None) -> str:
         with self.database.writing() as connection:
             if revision not in (None, read_revision(connection)):
-                raise InputError("The gallery has changed in the meantime. See what would be undone, and try again.")
-            return history.undo(connection) or None
+                raise InputError(f"The gallery has changed in the meantime. See what {stack} would do, and try again.")
+            return history.revert(connection, stack)
 
-    def last_change(self) -> str | None:
-        """What `undo` would take back, if anything. Empty after a purge or a reembed."""
-        with self.database.reading() as connection:
-            last = connection.execute("SELECT description FROM changes ORDER BY id DESC LIMIT 1").fetchone()
-        return last and str(last[0])
+    def _require_object(self, name: str) -> None:
+        if not self.digests(Member(name)):
+            raise no_such_object(name, (each.name for each in self.objects()))
 
-    def reembed(self, model: ModelIdentity, embed: Callable[[Iterable[bytes]], Iterable[View]]) -> int:
-        """Move every view, those in the undo history too, to another model. Returns how many there are."""
-        if self.path is not None and not self.path.exists():
-            raise InputError(f"There is no gallery {self.path}.")
-        while True:
-            with self.database.reading() as connection:
-                digests = _all_digests(connection)
-            views = embed(map(self.picture, sorted(digests)))
-            with (
-                _spooled((view.digest, pack(view.vectors)) for view in views) as rows,
-                self.database.writing() as connection,
-            ):
-                if not _all_digests(connection) <= digests:
-                    continue  # another process has enrolled in the meantime
-                connection.executemany(
-                    "UPDATE embeddings SET vectors = ? WHERE digest = ?", (row[::-1] for row in rows)
-                )
-                model.write(connection)
-                history.refresh_summaries(connection, {member.name for member in self.counts()})
-                history.mark_final(connection)
-                return len(digests)
-
-    def verify(self) -> None:
-        """Read everything, the undo history too, and raise if any of it is damaged."""
-        with self.database.reading() as connection:
-            if connection.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
-                raise Damage("SQLite's own check fails")
-            dimension = model.dimension if (model := self.model()) else 0
-            for (digest,) in connection.execute("SELECT DISTINCT digest FROM members").fetchall():
-                self.vectors([digest], dimension)
-                self.picture(digest)
-            for (vectors,) in connection.execute("SELECT vectors FROM summaries"):
-                unpack(vectors, SUMMARY_ROWS, dimension)
-
-    def _missing(self, name: str) -> InputError:
-        return no_such_object(name, (each.name for each in self.objects()))
-
-
-def _all_digests(connection: sqlite3.Connection) -> set[str]:
-    return {str(digest) for (digest,) in connection.execute("SELECT digest FROM pictures")}
-
-
-@contextmanager
-def _spooled(rows: Iterable[tuple]) -> Iterator[Iterable[tuple]]:
-    """Compute `rows` into a scratch database, so that slow embedding neither locks the gallery nor fills the memory."""
-    with closing(sqlite3.connect("")) as scratch:
-        try:
-            width = 0
-            for row in rows:
-                if not width:
-                    width = len(row)
-                    scratch.execute(f"CREATE TABLE spool ({', '.join(f'c{column}' for column in range(width))})")
-                scratch.execute(f"INSERT INTO spool VALUES ({', '.join('?' * width)})", row)
-        except sqlite3.OperationalError as error:
-            raise GalleryError(f"Cannot write to the temporary folder: {error}. Nothing changed.") from None
-        yield scratch.execute("SELECT * FROM spool") if width else ()
+    def _refuse_twin(self, new: str, old: str) -> None:
+        # SQLite rules out nearly every ASCII name, many times faster than folding them all would.
+        query = "SELECT name FROM objects WHERE replace(name, ' ', '') = ? COLLATE NOCASE OR name GLOB '*[^ -~]*'"
+        names = (str(name) for (name,) in self.database.select(query, fold_name(new).replace(" ", "")) if name != old)
+        alike = (name for name in names if find_twin(new, [name]))
+        if twin := next((name for name in alike if self.digests(Member(name))), None):
+            raise InputError(
+                f"Another object is called {twin!r}, nearly the same. Choose another name, or that one to join the two."
+            )

@@ -9,6 +9,9 @@ from edgefsl_runtime.errors import InputError
 
 MAX_NAME_LENGTH = 200
 _FORBIDDEN = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")  # controls, line breaks, surrogates
+# What draws nothing, besides blanks and format characters: fillers, joiners and variation selectors.
+_BLANK = re.compile(r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\ufe00-\ufe0f\U000e0100-\U000e01ef]")
+_SPACING = re.compile(r"(?<!\d) | (?!\d)")  # between digits, a blank tells numbers apart
 
 
 def clean_name(name: str) -> str:
@@ -23,6 +26,27 @@ def clean_name(name: str) -> str:
     if _FORBIDDEN.search(name):
         raise InputError(f"The name {name!r} holds a control character or is not valid Unicode.")
     return name
+
+
+def new_name(name: str) -> str:
+    """`clean_name` for a name that is being given, which has to be visible. One that is stored need not be."""
+    if not fold_name(name := clean_name(name)):
+        raise InputError("A name needs at least one visible character.")
+    return name
+
+
+def fold_name(name: str) -> str:
+    """`name` without its differences of case, width, spacing and invisible characters."""
+    if not name.isascii():
+        name = _BLANK.sub("", unicodedata.normalize("NFKD", name))
+        name = "".join(character for character in name if unicodedata.category(character) != "Cf")
+    return _SPACING.sub("", " ".join(name.casefold().split()))
+
+
+def find_twin(name: str, names: Iterable[str]) -> str | None:
+    """One of `names` that is not `name`, but that a reader would take for it."""
+    folded = fold_name(name)
+    return next((other for other in names if other != name and fold_name(other) == folded), None)
 
 
 def is_name(value: object) -> bool:

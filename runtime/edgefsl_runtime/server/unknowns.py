@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from edgefsl_runtime.classifier.view import PLAIN
 from edgefsl_runtime.detection.cutout import picture_of
 from edgefsl_runtime.embedding.views import Shot
 from edgefsl_runtime.errors import EdgeFSLError
@@ -120,10 +119,8 @@ class RecentUnknowns:
 
     def _follow_gallery(self) -> None:
         gallery = self._recognizer.gallery
-        if (revision := gallery.database.revision()) in (None, self._revision):
+        if (revision := gallery.revision()) in (None, self._revision):
             return
-        with gallery.database.reading():
-            digests = gallery.digests(Member(EMPTY_SCENE, negative=True))
-            dimension = self._recognizer.model.manifest.dimension
-            self._empty_scenes = list(gallery.vectors(digests, dimension)[:, PLAIN]) if digests else []
+        empty_scene = Member(EMPTY_SCENE, negative=True)
+        self._empty_scenes = list(gallery.plain_vectors(empty_scene, self._recognizer.model.manifest.dimension))
         self._recent, self._revision = self._still_unknown(self._recent), revision

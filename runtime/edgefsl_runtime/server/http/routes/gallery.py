@@ -11,8 +11,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from edgefsl_runtime.enrollment.checkup import GalleryCheck
 from edgefsl_runtime.errors import InputError
-from edgefsl_runtime.gallery.database import read_revision
-from edgefsl_runtime.gallery.history import describe_undo, live_members
+from edgefsl_runtime.gallery.history import describe_undo
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery
 from edgefsl_runtime.recognizer import Recognizer
 from edgefsl_runtime.server.http.schemas import Forgetting, Renaming, TheService, Undoing
@@ -32,28 +31,30 @@ class Checks:
             return await run_in_threadpool(self._check)
 
     def _check(self) -> GalleryCheck:
-        with self._recognizer.gallery.database.reading() as connection:
-            revision = read_revision(connection)
-        if self._last is None or self._last[0] != revision:
+        with self._recognizer.gallery.snapshot() as revision:
+            is_current = self._last is not None and self._last[0] == revision
+        if self._last is None or not is_current:
             self._last = revision, self._recognizer.check()
         return self._last[1]
 
 
 @router.get("")
 def list_objects(service: TheService) -> dict[str, Any]:
-    """Every object with the digests of its views, the views of the empty scene, and what undo would take back."""
+    """Every object with the digests of its views, the views of the empty scene, and what undo and redo would do."""
     gallery = service.recognizer.gallery
-    with gallery.database.reading() as connection:
-        members, undo, revision = live_members(connection), gallery.last_change(), read_revision(connection)
+    with gallery.snapshot() as revision:
+        pairings, undo, redo = gallery.pairings(), gallery.last_change(), gallery.last_change("redo")
     digests: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-    for name, negative, digest in members:
+    for name, negative, digest in pairings:
         digests[name][negative].append(digest)
     _, empty = digests.pop(EMPTY_SCENE, ([], []))
+    base_classes = set(service.recognizer.model.manifest.base_classes)
     objects = [
         {"name": name, "shots": len(views), "views": views, "negatives": negatives}
         for name, (views, negatives) in digests.items()
+        if views or name in base_classes  # negatives alone make no object
     ]
-    return {"objects": objects, "empty": empty, "undo": undo, "revision": revision}
+    return {"objects": objects, "empty": empty, "undo": undo, "redo": redo, "revision": revision}
 
 
 @router.get("/check")
@@ -88,12 +89,28 @@ def forget(service: TheService, forgetting: Forgetting) -> dict[str, Any]:
     return {"forgot": name, "view": forgetting.view, "purged": forgetting.purge}
 
 
+@router.get("/undo")
+def preview_undo(service: TheService) -> dict[str, Any]:
+    """What undo would take back, and how many objects would go with it."""
+    gallery = service.recognizer.gallery
+    with gallery.snapshot() as revision:
+        return {"undo": gallery.last_change(), "objects_lost": gallery.objects_lost_by_undo(), "revision": revision}
+
+
 @router.post("/undo")
 def undo(service: TheService, undoing: Undoing | None = None) -> dict[str, str | None]:
-    """Take the last change back."""
+    """Take this device's last change back."""
     with _editing(service.recognizer) as gallery:
         undone = gallery.undo(revision=undoing.revision if undoing else None)
     return {"undid": undone, "message": describe_undo(undone)}
+
+
+@router.post("/redo")
+def redo(service: TheService, redoing: Undoing | None = None) -> dict[str, str]:
+    """Bring back what undo took last."""
+    with _editing(service.recognizer) as gallery:
+        redone = gallery.redo(revision=redoing.revision if redoing else None)
+    return {"redid": redone, "message": f"Redid: {redone}."}
 
 
 @contextmanager

@@ -31,7 +31,7 @@ def status(service: TheService) -> dict[str, Any]:
         "find": service.regions.finder is not None,
         "roi": service.regions.boxes,
         "browser": service.browser is not None,
-        "revision": recognizer.gallery.database.revision(),
+        "revision": recognizer.gallery.revision(),
         "cameras": [camera.to_dict() for camera in service.cameras],
         "events": [event.to_dict() for _, event in service.events_after(service.last_event - 8)],
         **{name: describe() for name, describe in service.links.items()},

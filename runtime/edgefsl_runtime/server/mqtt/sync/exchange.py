@@ -15,7 +15,7 @@ from typing import Any
 from edgefsl_runtime.classifier.view import View
 from edgefsl_runtime.embedding.views import embed_shots
 from edgefsl_runtime.errors import EdgeFSLError, InputError, SourceError
-from edgefsl_runtime.gallery.ledger import Ledger, digests_in, merge, newer, read_ledger, stored_digests
+from edgefsl_runtime.gallery.ledger import Ledger, digests_in, newer
 from edgefsl_runtime.recognizer import Recognizer
 from edgefsl_runtime.server.mqtt.address import topic_word
 from edgefsl_runtime.server.mqtt.connection import GOODBYE, MqttClient
@@ -127,7 +127,7 @@ class Exchange:
             return
         overdue = self._asked - self._wanted if is_silent and self._asked.isdisjoint(self._staged) else set()
         self._wanted |= overdue
-        changed = self._revision is None or self._gallery.database.revision() not in (None, self._revision)
+        changed = self._revision is None or self._gallery.revision() not in (None, self._revision)
         if changed:
             self._look()
         if inbox or changed or overdue or not self._given:
@@ -163,20 +163,20 @@ class Exchange:
             self._silent_since = time.monotonic()
 
     def _look(self) -> None:
-        self._revision = self._gallery.database.revision()
-        self._own = read_ledger(self._gallery)
+        self._revision = self._gallery.revision()
+        self._own = self._gallery.read_ledger(self._heard)
         self._heard |= newer(self._own, self._heard)
 
     def _take(self) -> None:
         news = newer(self._heard, self._own)
         lacking = digests_in(news) - self._staged.keys()
-        lacking -= stored_digests(self._gallery) if lacking else set()
+        lacking -= self._gallery.stored_digests() if lacking else set()
         self._ask_for(lacking, news)
         # Waiting for pictures that are on their way keeps an enrolment in one piece, for the frames and for undo.
         if lacking <= self._wanted or len(self._staged) >= _MOST_STAGED:
             ready = {key: each for key, each in news.items() if not each.pairing or each.pairing.digest not in lacking}
             if ready:
-                merge(self._gallery, self._recognizer.identity, ready, self._staged)
+                self._gallery.merge_ledger(ready, self._staged, self._recognizer.identity)
                 self._staged = {}
                 self._look()
                 news = newer(news, self._own)
