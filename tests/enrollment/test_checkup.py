@@ -68,7 +68,7 @@ def test_a_negative_that_silences_an_object_is_reported_and_can_be_forgotten(edg
         save_photos(tmp_path / "shop" / name, photos(name))
     edgefsl("enroll", "--folders", tmp_path / "shop")
     assert "rule out" not in edgefsl("enroll", *teach, *save_photos(tmp_path / "gear", photos("gear", 1))).out
-    near_copies = save_photos(tmp_path / "again", [photo[1:, 1:] for photo in photos("can")])
+    near_copies = save_photos(tmp_path / "again", [photo & 0xFE for photo in photos("can")])
     assert "rule out most views of can." in edgefsl("enroll", *teach, *near_copies).out
     assert "4" in edgefsl("gallery", "list").err
     assert "rules out most views of can." in edgefsl("gallery", "check").out
