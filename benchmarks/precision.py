@@ -14,7 +14,7 @@ from benchmarks.material import changing_frames, on_each, teach
 from benchmarks.tasks import mean_top1
 from edgefsl import Recognizer
 from edgefsl_export import convert_model, export_timm
-from edgefsl_export.halving import with_rounding
+from edgefsl_export.precision.halving import with_rounding
 from edgefsl_runtime.common.stopwatch import race
 from edgefsl_runtime.model.presets import load_model
 

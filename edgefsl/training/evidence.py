@@ -12,6 +12,7 @@ from edgefsl.training.checkpoint import Checkpoint
 from edgefsl.training.data import TrainingData
 from edgefsl.training.features import compute_features
 from edgefsl.training.methods.imprint import Imprint
+from edgefsl_export.base_classes import measure_base_classes
 from edgefsl_runtime.model.base_classes import BaseClasses
 
 _EMBEDDINGS = 5000  # enough for the means and the scatter, and a bound on the checkpoint's size
@@ -46,7 +47,7 @@ def base_classes(checkpoint: Checkpoint, kept: np.ndarray | None = None) -> Base
         rows = np.isin(evidence[labels].numpy(), kept)
         return evidence[vectors].numpy()[rows], np.searchsorted(kept, evidence[labels].numpy()[rows])
 
-    return BaseClasses.measure(
+    return measure_base_classes(
         [checkpoint.classes[label] for label in kept],
         weights.numpy()[kept],
         *of_kept("embeddings", "labels"),

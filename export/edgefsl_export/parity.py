@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgefsl_export.halving import embed_rounded
+from edgefsl_export.precision.halving import embed_rounded
 from edgefsl_export.probing import cosines
 from edgefsl_runtime.backends.ort.session import cpu_session, first_line
 from edgefsl_runtime.common.stopwatch import race

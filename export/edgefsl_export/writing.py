@@ -10,10 +10,10 @@ import numpy as np
 import onnx
 
 from edgefsl_export.engines import add_engine, find_builder
-from edgefsl_export.halving import halve
 from edgefsl_export.parity import Original, ParityReport, check_parity
+from edgefsl_export.precision.halving import halve
+from edgefsl_export.precision.quantising import quantise
 from edgefsl_export.probing import embed_with
-from edgefsl_export.quantising import quantise
 from edgefsl_export.samples import photos_for_int8, sample_images
 from edgefsl_runtime.common.atomic import expand_home, replacing
 from edgefsl_runtime.errors import InputError, ModelError, SourceError

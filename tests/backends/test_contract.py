@@ -10,6 +10,7 @@ import pytest
 from edgefsl import DeviceError, ModelError
 from edgefsl_runtime.backends.contract import Network, TensorSpec
 from edgefsl_runtime.backends.registry import open_backend
+from edgefsl_runtime.backends.tensorrt.engine_builder import EngineSpec, import_tensorrt
 from tests.export.graphs import save_graph
 
 ITEMS = np.random.default_rng(0).random((40, 3, 4, 4), np.float32)
@@ -53,6 +54,11 @@ def test_threads_with_different_resident_inputs_do_not_mix(tmp_path, device):
     with start(network, device) as backend, ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda n: backend.run([ITEMS[n]], ["boxes"], residents[n % 4])[0][0, 0, 0], range(40)))
     np.testing.assert_allclose(found, ITEMS[:, 0, 0, 0] + np.tile([1, 2, 3, 0], 10), atol=5e-3)
+
+
+def test_tensorrt_builds_a_real_engine_for_it(tmp_path):
+    pytest.importorskip("tensorrt_rtx")
+    assert b"boxes" in import_tensorrt(without_gpu=True).build(EngineSpec.of(detector(tmp_path), half=True))
 
 
 def test_a_backend_that_fails_the_check_is_not_given_out(tmp_path, device):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from edgefsl import Recognizer
+from edgefsl_export.base_classes import measure_base_classes
 from edgefsl_runtime.classifier import metric
 from edgefsl_runtime.classifier.fitting import fit_head
 from edgefsl_runtime.classifier.rule import Rule
@@ -13,7 +14,6 @@ from edgefsl_runtime.classifier.support_set import SAMPLED_VIEWS, SupportSet
 from edgefsl_runtime.classifier.view import ROWS_PER_VIEW
 from edgefsl_runtime.common.vectors import unit
 from edgefsl_runtime.model.attention import Generator
-from edgefsl_runtime.model.base_classes import BaseClasses
 from edgefsl_runtime.model.folder import Model
 from tests.pictures import scene
 from tests.tiny import make_tiny_model
@@ -86,7 +86,7 @@ def trained(tiny, tmp_path):
     rng = np.random.default_rng(0)
     embeddings = tiny.embed([scene(seed) + np.uint8(step) for seed in range(3) for step in range(4)])
     labels = np.repeat(np.arange(3), 4)
-    base = BaseClasses.measure("xyz", embeddings[::4], embeddings, labels, embeddings[1::4], np.arange(3))
+    base = measure_base_classes("xyz", embeddings[::4], embeddings, labels, embeddings[1::4], np.arange(3))
     shapes = [(48,), (48,), (48, 48), (48,), (3, 48), (1,)]
     generator = Generator(*(rng.uniform(0.5, 1, shape).astype(np.float32) for shape in shapes))
     generator = replace(generator, phi_att=generator.phi_att / 10)

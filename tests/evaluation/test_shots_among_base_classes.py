@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edgefsl_export.base_classes import measure_base_classes
 from edgefsl_runtime.classifier.fitting import fit_head
 from edgefsl_runtime.classifier.metric import MetricSettings, denoise
 from edgefsl_runtime.classifier.rule import Rule
 from edgefsl_runtime.classifier.support_set import SupportSet
 from edgefsl_runtime.classifier.view import ROWS_PER_VIEW
 from edgefsl_runtime.common.vectors import unit
-from edgefsl_runtime.model.base_classes import BaseClasses
 from edgefsl_runtime.model.folder import Model
 
 BASE = NOVEL = 12
@@ -27,7 +27,7 @@ def shop(tiny_model):
     names = tuple("abcdefghijkl")
     trained, held_out = (part.reshape(-1, 48) for part in np.split(views[:BASE], 2, axis=1))
     labels = np.repeat(np.arange(BASE), 30)
-    base = BaseClasses.measure(names, views[:BASE, 0], trained, labels, held_out, labels)
+    base = measure_base_classes(names, views[:BASE, 0], trained, labels, held_out, labels)
     model = Model.load(tiny_model)
     model = replace(model, manifest=replace(model.manifest, base_classes=names), base=base)
     return replace(model, background=unit(rng.normal(size=(200, 48))).astype(np.float32)), np.roll(views, NOVEL, 0)

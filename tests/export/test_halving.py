@@ -3,8 +3,9 @@ import pytest
 from onnx import TensorProto
 
 from edgefsl import ModelError, Recognizer
-from edgefsl_export import convert_model, halving
-from edgefsl_export.halving import embed_rounded
+from edgefsl_export import convert_model
+from edgefsl_export.precision import halving
+from edgefsl_export.precision.halving import embed_rounded
 from edgefsl_export.probing import cosines
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.graph.half import convert_to_half

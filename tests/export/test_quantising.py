@@ -5,7 +5,8 @@ import pytest
 from onnx import TensorProto
 
 from edgefsl import GalleryError, InputError, ModelError, Recognizer
-from edgefsl_export import convert_model, quantising
+from edgefsl_export import convert_model
+from edgefsl_export.precision import quantising
 from edgefsl_export.probing import cosines, embed_with
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.graph.editing import GraphIndex
