@@ -3,7 +3,15 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from edgefsl_runtime.errors import DeviceError, EdgeFSLError, GalleryError, InputError, ModelError, SourceError
+from edgefsl_runtime.errors import (
+    DeviceError,
+    EdgeFSLError,
+    GalleryError,
+    InputError,
+    ModelError,
+    SourceError,
+    TwinNameError,
+)
 
 if TYPE_CHECKING:
     from edgefsl_export import export_model
@@ -44,6 +52,7 @@ __all__ = [
     "Recognizer",
     "Result",
     "SourceError",
+    "TwinNameError",
     "export_model",
     "reembed",
 ]

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from edgefsl.cli.options import PATH, json_option, open_recognizer, recognizer_options, region_options
+from edgefsl.cli.options import PATH, json_option, open_recognizer, recognizer_options, region_options, twin_option
 from edgefsl.cli.output import print_reports, progress_bar
 
 
@@ -25,6 +25,7 @@ from edgefsl.cli.output import print_reports, progress_bar
 @click.option("--server", metavar="URL", help="Teach a running `edgefsl serve`: with no SOURCE, from its camera.")
 @click.option("--camera", type=click.IntRange(0), default=0, help="Which of the server's cameras, counted from 0.")
 @click.option("--token", envvar="EDGEFSL_TOKEN", help="The server's token.")
+@twin_option
 @region_options
 @recognizer_options
 @json_option
@@ -37,6 +38,7 @@ def command(
     server: str | None,
     camera: int,
     token: str | None,
+    allow_twin: bool,
     roi: Any,
     find: bool,
     as_json: bool,
@@ -76,13 +78,15 @@ def command(
         reports = (
             report
             for each, given in objects.items()
-            for report in client.enroll(each, list(map(parse_source, given)), camera=camera, negative=negative, **how)
+            for report in client.enroll(
+                each, list(map(parse_source, given)), camera=camera, negative=negative, allow_twin=allow_twin, **how
+            )
         )
     elif negative or empty:
         reports = [open_recognizer(options).enroll_negative(name, objects[name], **how)]
     else:
         progress = progress_bar("objects") if folders else iter
-        reports = open_recognizer(options).enroll_many(objects, progress=progress, **how)
+        reports = open_recognizer(options).enroll_many(objects, allow_twin=allow_twin, progress=progress, **how)
     print_reports(reports, as_json=as_json)
 
 

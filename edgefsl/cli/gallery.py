@@ -15,6 +15,7 @@ from edgefsl.cli.options import (
     model_option,
     open_recognizer,
     rule_options,
+    twin_option,
 )
 from edgefsl.cli.output import note, print_json, print_outcome, print_reports, print_table, progress_bar
 
@@ -153,13 +154,15 @@ def export(file: Path, overwrite: bool, gallery: Path, as_json: bool) -> None:
 
 @command.command("import")
 @click.argument("file", type=PATH)
+@twin_option
 @_model_options
-def import_file(file: Path, as_json: bool, **options: Any) -> None:
+def import_file(file: Path, allow_twin: bool, as_json: bool, **options: Any) -> None:
     """Merge in an exported file. An object that is here already gains the views that it lacks."""
     from edgefsl_runtime.enrollment.binding import model_for_import
 
     options["model"] = options["model"] or model_for_import(_open(options["gallery"]), file)
-    print_reports(open_recognizer(options).import_gallery(file, progress=progress_bar("views")), as_json=as_json)
+    reports = open_recognizer(options).import_gallery(file, allow_twin=allow_twin, progress=progress_bar("views"))
+    print_reports(reports, as_json=as_json)
 
 
 @command.command()

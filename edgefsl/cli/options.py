@@ -100,6 +100,9 @@ weights_option = click.option(
     help="How class weights are made. Attention needs a model trained with its generator.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines, and nothing else.")
+twin_option = click.option(
+    "--allow-twin", is_flag=True, help="Make a new object although its name is nearly another's."
+)
 region_options = group_options(
     click.option(
         "--roi",

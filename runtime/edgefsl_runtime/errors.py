@@ -9,6 +9,18 @@ class InputError(EdgeFSLError, ValueError):
     """An argument, name or image that cannot be used."""
 
 
+class TwinNameError(InputError):
+    """A new name that a reader would take for `twin`, such as Banana beside banana."""
+
+    def __init__(self, name: str, twin: str) -> None:
+        super().__init__(name, twin)
+        self.name, self.twin = name, twin
+        self.warning = f"{name!r} is nearly the same name as {twin!r}. Use that spelling if it is the same object."
+
+    def __str__(self) -> str:
+        return f"{self.warning} If it is another, give --allow-twin, or in Python allow_twin=True."
+
+
 class SourceError(EdgeFSLError):
     """A photo, video, camera or stream that cannot be read, or a video that cannot be written."""
 

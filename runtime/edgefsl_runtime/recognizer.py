@@ -15,10 +15,12 @@ from edgefsl_runtime.common.parallel import Progress
 from edgefsl_runtime.detection.finder import Finder, open_finder, resolve_finder
 from edgefsl_runtime.detection.regions import BoxesLike, Regions, RegionsLike
 from edgefsl_runtime.embedding.loading import open_embedder
+from edgefsl_runtime.embedding.views import decode_side
 from edgefsl_runtime.enrollment.binding import ModelLike, choose_model
 from edgefsl_runtime.enrollment.checkup import GalleryCheck, SimilarView, check_gallery, similar_views
 from edgefsl_runtime.enrollment.collecting import EnrollInput, ShotReader
 from edgefsl_runtime.enrollment.contact_sheet import save_contact_sheet
+from edgefsl_runtime.enrollment.correction import correct
 from edgefsl_runtime.enrollment.enroller import Enroller
 from edgefsl_runtime.enrollment.head_cache import HeadCache
 from edgefsl_runtime.enrollment.report import EnrollReport
@@ -31,7 +33,7 @@ from edgefsl_runtime.pipeline.loop import Watch, recognise, results_only
 from edgefsl_runtime.pipeline.predictor import Predictor
 from edgefsl_runtime.results.names import clean_name
 from edgefsl_runtime.results.predictions import Prediction, Result
-from edgefsl_runtime.sources.photos import ImageLike
+from edgefsl_runtime.sources.photos import ImageLike, load_image
 from edgefsl_runtime.sources.source import SourceLike, parse_sources
 
 MAX_CANDIDATES = 1000
@@ -144,13 +146,17 @@ class Recognizer:
         roi: RegionsLike = None,
         find: bool = False,
         seconds: float | None = None,
+        allow_twin: bool = False,
     ) -> EnrollReport:
         """Teach an object, or add views to it. It is on disk when this returns.
 
         `images` is an image, a folder, a video or a camera, or a list of them. Photos are all kept. From a video or
         camera a few views are chosen, out of the first `seconds`: by default 3 of a camera and all of a file.
+        A new name that is nearly another object's raises `TwinNameError`, unless `allow_twin` is given.
         """
-        return self.enroll_many({clean_name(name): images}, roi=roi, find=find, seconds=seconds)[0]
+        return self.enroll_many({clean_name(name): images}, roi=roi, find=find, seconds=seconds, allow_twin=allow_twin)[
+            0
+        ]
 
     def enroll_many(
         self,
@@ -159,12 +165,13 @@ class Recognizer:
         roi: RegionsLike = None,
         find: bool = False,
         seconds: float | None = None,
+        allow_twin: bool = False,
         progress: Progress = iter,
     ) -> list[EnrollReport]:
         """Teach many objects as one change, which is much faster than one by one."""
         enroller, regions = self._enroller, self.regions(roi, find=find)
         readers = [(enroller.member(name), ShotReader(enroller, regions, objects[name], seconds)) for name in objects]
-        return enroller.enroll(readers, progress=progress)
+        return enroller.enroll(readers, allow_twin=allow_twin, progress=progress)
 
     def enroll_negative(
         self,
@@ -185,6 +192,43 @@ class Recognizer:
         """A session that is fed frames as they come, and is finished with a name or cancelled."""
         return EnrollmentSession(self._enroller, self.regions(roi, find=find), negative=negative)
 
+    def check_name(self, name: str, *, negative: bool = False, allow_twin: bool = False) -> str:
+        """`name` as it would be stored. This raises what teaching it would, before anything has been filmed."""
+        self._require_open()
+        name = self._enroller.member(name, negative=negative).name
+        if not (negative or allow_twin):
+            self._enroller.refuse_twins([name])
+        return name
+
+    def correct(
+        self,
+        image: ImageLike,
+        name: str | None,
+        *,
+        roi: RegionsLike = None,
+        find: bool = False,
+        wrong: str | None = None,
+        allow_twin: bool = False,
+    ) -> EnrollReport:
+        """Say what a picture really shows: `name`, or with None none of the objects. It is one step of undo.
+
+        Afterwards the picture gets that answer, or the report's `blocked` says why not. `wrong` is the name that was
+        given, if that was for another copy of the picture. With `find`, a box stands for the object that fills it.
+        """
+        pictures = self.pictures(image, roi=roi, find=find)
+        name = None if name is None else self.check_name(name, allow_twin=allow_twin)
+        if wrong is not None:  # with a right name, it need not be an object any more
+            wrong = clean_name(wrong) if name else self.check_name(wrong, negative=True)
+        if name and name == wrong:
+            raise InputError("The right name is the same as the wrong one.")
+        return correct(self._enroller, pictures, name, wrong)
+
+    def pictures(self, image: ImageLike, *, roi: RegionsLike = None, find: bool = False) -> list[np.ndarray]:
+        """The uint8 BGR picture that each box of an image stands for: with `find`, the object that fills it."""
+        regions = self.regions(roi, find=find)
+        side = decode_side(self.model.manifest.size) if regions.is_whole else None
+        return regions.pointed_at(load_image(image, min_side=side)[0])
+
     def forget(self, name: str, *, purge: bool = False) -> None:
         """Remove an object. `undo` brings it back, unless `purge` has erased its pictures."""
         self._require_open()
@@ -203,15 +247,24 @@ class Recognizer:
         self._head_cache.expire()
         return undone
 
+    def redo(self) -> str:
+        """Bring back what `undo` took last, and describe it."""
+        self._require_open()
+        redone = self.gallery.redo()
+        self._head_cache.expire()
+        return redone
+
     def export_gallery(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> int:
         """Write the objects to one file, and return how many there are."""
         self._require_open()
         return export_gallery(self.gallery, path, overwrite=overwrite)
 
-    def import_gallery(self, path: str | os.PathLike[str], *, progress: Progress = iter) -> list[EnrollReport]:
+    def import_gallery(
+        self, path: str | os.PathLike[str], *, allow_twin: bool = False, progress: Progress = iter
+    ) -> list[EnrollReport]:
         """Merge in the objects of an exported file, whichever model it was made with."""
         self._require_open()
-        return self._enroller.merge(path, progress=progress)
+        return self._enroller.merge(path, allow_twin=allow_twin, progress=progress)
 
     def check(self, *, sheet: str | os.PathLike[str] | None = None) -> GalleryCheck:
         """Estimate each object's accuracy from its own views, and say what to mend. `sheet` saves a picture of them."""
@@ -225,8 +278,7 @@ class Recognizer:
         self, image: ImageLike, label: str, *, roi: BoxesLike | None = None, count: int = 3
     ) -> list[SimilarView]:
         """The stored views of `label` that the image, or one box of it, most resembles."""
-        self._require_open()
-        label = self._enroller.member(label, negative=True).name
+        label = self.check_name(label, negative=True)
         embedding = self.embedder.embed(self._predictor.prepare(image, Regions.one(roi)).images)[0]
         return similar_views(self.gallery, self._head_cache.current(), embedding, label, count)
 

@@ -5,9 +5,11 @@ import shutil
 import subprocess
 import sys
 import time
+from unittest import mock
 
 import pytest
 
+from edgefsl_runtime.display import window
 from edgefsl_runtime.display.window import window_problem
 from tests.pictures import photos, save_clip
 
@@ -49,6 +51,18 @@ def test_a_key_teaches_what_is_in_view(display, tmp_path, edgefsl):
         finally:
             process.kill()
     assert [record["name"] for record in edgefsl("gallery", "list", "--json").records] == ["tin q"]
+
+
+def test_a_twin_name_takes_a_second_enter(tiny, monkeypatch):
+    monkeypatch.setattr(window, "window_problem", lambda: None)
+    monkeypatch.setattr(window, "cv2", mock.MagicMock())
+    tiny.enroll("tin", photos("can", 1))
+    for keys, labels in (("tTin\r", ["tin"]), ("tTin\rx\b\r", ["tin"]), ("tTin\r\r", ["Tin", "tin"])):
+        with window.Window(tiny, tiny.regions()) as shown:
+            shown.show(next(tiny.stream(photos("gear", 1))), "")
+            for key in keys:
+                shown._press(ord(key))
+        assert tiny.labels == labels
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")

@@ -173,8 +173,24 @@ def test_a_correction_changes_the_answer(server):
         reports = server.post("correct", data={"wrong": "mug", "right": right}, files={"image": png(similar)})
         assert server.predict(similar)[0]["label"] == right
         assert server.predict(picture(2))[0]["label"] == "mug"
-        for _ in reports:
-            server.post("gallery/undo")
+        assert [(each["views"], each["blocked"]) for each in reports] == [(1, None)]
+        server.post("gallery/undo")
+
+
+def test_a_twin_name_is_refused_before_anything_is_filmed(server, edgefsl, tmp_path):
+    server.enroll("banana", picture(2))
+    photo = {"image": png(picture(3))}
+    for refusal in (
+        server.enroll("Banana", picture(3), status=409),
+        server.post("cameras/0/lessons", {"name": "Banana"}, status=409),
+        server.post("correct", data={"wrong": "banana", "right": "Banana"}, files=photo, status=409),
+    ):
+        assert refusal["twin"] == "banana" and "--" not in refusal["error"]
+    assert "--allow-twin" in edgefsl("enroll", "Banana", "--server", server.url, status=1).err
+    assert server.names() == ["banana"]
+    edgefsl("enroll", "Banana", "--server", server.url, "--seconds", 0.1, "--allow-twin")
+    server.enroll("BANANA", picture(3), allow_twin=True)
+    assert server.names() == ["BANANA", "Banana", "banana"]
 
 
 def test_where_objects_are_found_a_box_teaches_the_object_without_its_table(serve):

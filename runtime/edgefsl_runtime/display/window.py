@@ -13,7 +13,7 @@ import cv2
 from edgefsl_runtime.detection.regions import Regions
 from edgefsl_runtime.display.overlay import annotate
 from edgefsl_runtime.enrollment.session import EnrollmentSession
-from edgefsl_runtime.errors import EdgeFSLError, SourceError
+from edgefsl_runtime.errors import EdgeFSLError, SourceError, TwinNameError
 from edgefsl_runtime.gallery.history import describe_undo
 from edgefsl_runtime.recognizer import Recognizer
 from edgefsl_runtime.results.predictions import Result
@@ -53,6 +53,8 @@ class _Prompt:
     session: EnrollmentSession
     name: str = ""
     named: bool = False
+    twin: str | None = None
+    """The object whose name this nearly is, once that has been pointed out. Another Enter then insists."""
     start: float = field(default_factory=time.monotonic)
 
     @property
@@ -120,11 +122,11 @@ class Window:
                 prompt.session.cancel()
                 self._prompt = None
             elif key in _ENTER:
-                prompt.named = True
+                self._confirm(prompt)
             elif key in _BACKSPACE:
-                prompt.name = prompt.name[:-1]
+                prompt.name, prompt.twin = prompt.name[:-1], None
             elif 32 <= key < 127:  # OpenCV gives one byte a key, and Shift and the arrows land above this range
-                prompt.name += chr(key)
+                prompt.name, prompt.twin = prompt.name + chr(key), None
         elif key in (ord("q"), ord("Q"), _ESCAPE):
             return False
         elif key in (ord("t"), ord("T"), ord(" ")) and prompt is None and self._task is None:
@@ -136,12 +138,22 @@ class Window:
             self._task = self._worker.submit(lambda: describe_undo(self._recognizer.undo()))
         return True
 
+    def _confirm(self, prompt: _Prompt) -> None:
+        try:
+            self._recognizer.check_name(prompt.name, allow_twin=prompt.twin is not None)
+        except TwinNameError as error:
+            prompt.twin = error.twin
+            return
+        except EdgeFSLError:  # no name gets a number, and anything else is met again and shown when finishing
+            pass
+        prompt.named = True
+
     def _learn(self, prompt: _Prompt) -> None:
         def enroll() -> str:
             taken = set(self._recognizer.labels)
             numbered = (f"object {number}" for number in range(1, len(taken) + 2))
             name = prompt.name.strip() or next(name for name in numbered if name not in taken)
-            return str(prompt.session.finish(name))
+            return str(prompt.session.finish(name, allow_twin=True))
 
         self._prompt = None
         self._task = self._worker.submit(enroll)
@@ -161,7 +173,9 @@ class Window:
     def _draw(self, source: str) -> None:
         result, status = self._latest[source]
         if self._prompt is not None:
-            typed = f"Name: {self._prompt.name}" + ("" if self._prompt.named else "_   Enter keeps, Esc cancels")
+            twin = self._prompt.twin
+            keys = f"{twin} exists. Enter makes a second object" if twin else "Enter keeps, Esc cancels"
+            typed = f"Name: {self._prompt.name}" + ("" if self._prompt.named else f"_   {keys}")
             status = f"{'Turn the object.  ' if self._prompt.watching else ''}{typed}"
         elif self._task is not None:
             status = "Learning"

@@ -38,6 +38,10 @@ class EnrollReport:
     """Whether the views show what the object is not."""
     kept: tuple[str, ...] = ()
     """The digests of the new views."""
+    notes: tuple[str, ...] = ()
+    """What else a correction changed."""
+    blocked: str | None = None
+    """Why a picture that was just taught does not get the answer that was given for it, and the remedy."""
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -45,7 +49,9 @@ class EnrollReport:
     def __str__(self) -> str:
         kept = f"{self.views} view{'' if self.views == 1 else 's'}"
         subject = describe_owner(self.name, negative=self.negative)
-        if self.views == 0:
+        if self.views == 0 and self.negative and not self.shots:
+            text = "No view was added."
+        elif self.views == 0:
             text = f"Nothing added to {subject}: it already has these views."
         elif self.is_new:
             text = f"Enrolled {subject}: kept {kept} of {self.frames}."
@@ -59,7 +65,16 @@ class EnrollReport:
             text += (
                 f"\nAt risk of being taken for {self.name}: {', '.join(self.at_risk)}. Add views that tell them apart."
             )
-        return text
+        return "\n".join(filter(None, (text, *self.notes, self.blocked)))
+
+
+def labels_of(head: Head, embeddings: np.ndarray) -> list[str | None]:
+    """The label that `head` gives each of (N, D) `embeddings`."""
+    ranking = head.rank(embeddings)
+    return [
+        head.names[at] if named else None
+        for at, named in zip(ranking.classes[:, 0], head.accepts(ranking), strict=True)
+    ]
 
 
 def silenced(head: Head, probes: Probes) -> tuple[str, ...]:

@@ -84,9 +84,13 @@ class EnrollmentSession:
         self._error = self._error or error or InputError("Teaching was cancelled, so nothing was learnt.")
         self.stop()
 
-    def finish(self, name: str | None) -> EnrollReport:
-        """Store the views under `name`, as one change. A negative session takes None for the empty scene."""
-        return self._enroller.enroll([(self._enroller.member(name, negative=self._negative), self)])[0]
+    def finish(self, name: str | None, *, allow_twin: bool = False) -> EnrollReport:
+        """Store the views under `name`, as one change. A negative session takes None for the empty scene.
+
+        If the name is refused, the frames are kept, and it can be finished with another.
+        """
+        member = self._enroller.member(name, negative=self._negative)
+        return self._enroller.enroll([(member, self)], allow_twin=allow_twin)[0]
 
     def shots(self) -> list[Shot]:
         """Stop, and choose the views."""

@@ -15,7 +15,7 @@ import httpx2
 
 from edgefsl_runtime.enrollment.collecting import LIVE_SECONDS, first_seconds
 from edgefsl_runtime.enrollment.report import EnrollReport
-from edgefsl_runtime.errors import EdgeFSLError, InputError
+from edgefsl_runtime.errors import EdgeFSLError, InputError, TwinNameError
 from edgefsl_runtime.results.boxes import Box
 from edgefsl_runtime.server.http.auth import MAX_UPLOAD, TOKEN
 from edgefsl_runtime.server.jpegs import encode
@@ -60,9 +60,11 @@ class HttpClient:
         roi: Sequence[Box] | None = None,
         find: bool = False,
         seconds: float | None = None,
+        allow_twin: bool = False,
     ) -> Iterator[EnrollReport]:
         """Teach from `sources`, which are read here unless the server holds them, or with none from its `camera`."""
         teaching = {"name": name, "empty": name is None, "negative": negative, "find": find or None}
+        teaching |= {"allow_twin": True} if allow_twin else {}  # a server of 0.2.0 refuses the field
         cameras = {each["source"]: each["camera"] for each in self._ask("GET", "status")["cameras"]}
         held = {source.name: cameras[source.name] for source in sources if source.is_live and source.name in cameras}
         for number in held.values() if sources else [camera]:
@@ -94,9 +96,12 @@ class HttpClient:
             answer = response.json()
             if response.is_success and ("cameras" in answer or "shots" in answer):
                 return answer
-            raise EdgeFSLError(answer["error"])
+            refusal = (
+                TwinNameError(answer["name"], answer["twin"]) if "twin" in answer else EdgeFSLError(answer["error"])
+            )
         except (ValueError, LookupError, TypeError):
             raise EdgeFSLError(f"{self._url} is not an edgefsl server (it answered {response.status_code}).") from None
+        raise refusal
 
 
 def _report(answer: dict[str, Any]) -> EnrollReport:

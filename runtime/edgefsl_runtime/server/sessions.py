@@ -39,13 +39,13 @@ class CameraSessions:
     def start(
         self, camera: Camera, session: EnrollmentSession, name: str | None, seconds: float | None
     ) -> CameraSession:
-        """Offer the camera's frames to `session` from now on: for `seconds`, or until it is stopped."""
+        """Offer the camera's frames to `session` for `seconds`, or until it is stopped. `name` has been checked."""
 
         def finish() -> EnrollReport:
             if not session.stopped.wait(seconds or LONGEST) and seconds is None:
                 session.cancel(InputError(f"Teaching was not finished within {LONGEST:g} seconds. Nothing was learnt."))
             with session:
-                return session.finish(name)
+                return session.finish(name, allow_twin=True)
 
         with self._lock:
             running = [each for each in self._sessions if not each.report.done()]

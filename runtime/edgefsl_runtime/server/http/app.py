@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
-from edgefsl_runtime.errors import EdgeFSLError, InputError, SourceError
+from edgefsl_runtime.errors import EdgeFSLError, InputError, SourceError, TwinNameError
 from edgefsl_runtime.server.http.auth import Access, AuthMiddleware
 from edgefsl_runtime.server.http.metrics import registry_of
 from edgefsl_runtime.server.http.routes import gallery, live, photos, teaching
@@ -80,6 +80,8 @@ def create_app(service: Service, access: Access) -> ASGIApp:
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+    if isinstance(error, TwinNameError):
+        return JSONResponse({"error": error.warning, "name": error.name, "twin": error.twin}, 409)
     if isinstance(error, RequestValidationError):  # its own answer would repeat the whole input
         first = error.errors()[0]
         status, message = 422, f"{'.'.join(map(str, first['loc']))[:100]}: {first['msg']}."

@@ -16,6 +16,7 @@ from edgefsl_runtime.server.camera import Camera
 from edgefsl_runtime.server.service import Service
 from edgefsl_runtime.server.sessions import LONGEST
 
+TWIN_HELP = "Make a new object although its name is nearly another's. Otherwise that gets 409, with `twin`."
 Thing = TypeVar("Thing")
 
 
@@ -57,11 +58,12 @@ class Subject(Body):
 
 class Teaching(Subject):
     negative: bool = Field(default=False, description="The views show something that is not this object.")
+    allow_twin: bool = Field(default=False, description=TWIN_HELP)
 
     def enroll(self, recognizer: Recognizer, images: EnrollInput, regions: Regions | None = None) -> EnrollReport:
         if (name := self.checked_name()) is None or self.negative:
             return recognizer.enroll_negative(name, images, roi=regions)
-        return recognizer.enroll(name, images, roi=regions)
+        return recognizer.enroll(name, images, roi=regions, allow_twin=self.allow_twin)
 
 
 class CameraTeaching(Teaching):

@@ -70,7 +70,8 @@ def saved(files: Sequence[UploadFile]) -> Iterator[Uploads]:
         try:
             yield uploads
         except (InputError, SourceError) as error:
-            raise type(error)(uploads.in_senders_words(str(error))) from None
+            error.args = tuple(map(uploads.in_senders_words, error.args))
+            raise
 
 
 def parse_boxes(text: str | None) -> Any:

@@ -78,6 +78,8 @@ def _start(service: Service, camera: Camera, teaching: CameraTeaching, seconds: 
         regions = replace(regions, boxes=boxes if regions.finder or name is None else boxes[:1])
     if (latest := camera.latest) is None:
         raise SourceError(f"{camera.name} is offline. Teach from photos, or wait until it is back.")
-    regions.crop(latest.image)  # a bad box is refused now, not after the lesson
+    regions.crop(latest.image)  # a bad box or name is refused now, not after the lesson
+    if name is not None:
+        service.recognizer.check_name(name, negative=teaching.negative, allow_twin=teaching.allow_twin)
     session = service.recognizer.start_enrollment(roi=regions, negative=teaching.negative or name is None)
     return service.sessions.start(camera, session, name, seconds)
