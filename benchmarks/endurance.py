@@ -1,10 +1,10 @@
 """Kills in the middle of writes, and a long run on flaky cameras: `python -m benchmarks.endurance kills|soak`."""
 
 import itertools
-import random
 import tempfile
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -17,7 +17,7 @@ from benchmarks.material import fresh_pictures
 from benchmarks.streams import numbered_clip, true_age
 from edgefsl import Notice, Recognizer
 from edgefsl_runtime.model.presets import load_model
-from tests.gallery.killing import kill_writer, survivors
+from tests.gallery.killing import kill_writers
 from tests.sources.rtsp_server import RtspServer
 
 FPS, OBJECTS = 10, 20
@@ -32,14 +32,11 @@ def main() -> None:
 @click.option("--count", default=500)
 def kills(count: int) -> None:
     """SIGKILL a writer at random moments. The gallery must be whole, and hold all that was acknowledged."""
-    model, rng, state, journals = load_model("default").folder, random.Random(0), {}, 0
     with tempfile.TemporaryDirectory() as folder:
-        for _ in range(count):
-            possible = kill_writer(Path(folder, "gallery.db"), model, state, rng)
-            journals += Path(folder, "gallery.db-journal").exists()
-            state = survivors(Path(folder, "gallery.db"))
-            assert state in possible, f"{state} is none of {possible}"
-    print(f"{count} kills, {journals} of them inside a write transaction: nothing lost, nothing unreadable")
+        outcomes = list(kill_writers(Path(folder), load_model("default").folder, count))
+    print(f"{count} kills: nothing lost, nothing unreadable")
+    for doing, times in Counter(doing for doing, _ in outcomes).most_common():
+        print(f"{doing:10}{times:4}, {outcomes.count((doing, True))} of them inside a write transaction")
 
 
 @main.command()

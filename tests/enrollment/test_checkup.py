@@ -1,7 +1,7 @@
 import pytest
 from PIL import Image
 
-from edgefsl import InputError
+from edgefsl import InputError, Recognizer
 from edgefsl_runtime.gallery.store import Member
 from tests.pictures import photos, save_photos
 
@@ -62,16 +62,17 @@ def test_the_most_similar_view_of_a_taught_photo_is_itself(taught):
         taught.similar_views(photos("gear")[0], "cog")
 
 
-@pytest.mark.parametrize(("teach", "forget"), [(["can", "--not"], ["can", "--not"]), (["--empty"], ["--empty"])])
-def test_a_negative_that_silences_an_object_is_reported_and_can_be_forgotten(edgefsl, tmp_path, teach, forget):
-    for name in ("can", "dice"):
-        save_photos(tmp_path / "shop" / name, photos(name))
+@pytest.mark.parametrize(("name", "forget"), [("can", ["can", "--not"]), (None, ["--empty"])])
+def test_a_negative_that_silences_an_object_is_reported_and_can_be_forgotten(edgefsl, tmp_path, name, forget):
+    for each in ("can", "dice"):
+        save_photos(tmp_path / "shop" / each, photos(each))
     edgefsl("enroll", "--folders", tmp_path / "shop")
-    assert "rule out" not in edgefsl("enroll", *teach, *save_photos(tmp_path / "gear", photos("gear", 1))).out
-    near_copies = save_photos(tmp_path / "again", [photo & 0xFE for photo in photos("can")])
-    assert "rule out most views of can." in edgefsl("enroll", *teach, *near_copies).out
+    with Recognizer(gallery=tmp_path / "gallery.db", device="cpu", metric=False) as recognizer:
+        assert "rule out" not in str(recognizer.enroll_negative(name, photos("gear", 1)))
+        near_copies = [photo ^ 1 for photo in photos("can")]  # the photos themselves would stop being views
+        assert "rule out most views of can." in str(recognizer.enroll_negative(name, near_copies))
     assert "4" in edgefsl("gallery", "list").err
-    assert "rules out most views of can." in edgefsl("gallery", "check").out
+    assert "rules out most views of can." in edgefsl("gallery", "check", "--no-metric").out
 
     edgefsl("gallery", "forget", *forget)
 

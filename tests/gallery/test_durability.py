@@ -1,11 +1,11 @@
 """Kills, full disks, damage, and other processes."""
 
 import os
-import random
 import shutil
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -13,17 +13,13 @@ from pathlib import Path
 import pytest
 
 from edgefsl import Gallery, GalleryError, Recognizer
-from tests.gallery.killing import kill_writer, survivors
+from edgefsl_runtime.gallery import database
+from tests.gallery.killing import kill_writers, survivors
 from tests.pictures import scene
 
 
 def test_a_killed_writer_loses_nothing_that_it_acknowledged(tiny_model, tmp_path):
-    rng = random.Random(0)
-    state = {}
-    for _ in range(12):
-        possible = kill_writer(tmp_path / "gallery.db", tiny_model, state, rng)
-        state = survivors(tmp_path / "gallery.db")
-        assert state in possible
+    assert len(list(kill_writers(tmp_path, tiny_model, 12))) == 12  # it checks the file after each
 
 
 def test_a_full_disk_leaves_the_gallery_as_it_was(tiny):
@@ -176,3 +172,59 @@ def test_a_replaced_file_is_picked_up(tiny, tiny_model, tmp_path):
         other.enroll("b", scene(1))
     shutil.move(tmp_path / "other.db", tiny.gallery.path)
     assert tiny.labels == ["b"]
+
+
+@pytest.fixture
+def served(tiny, tiny_model, tmp_path):
+    """A recogniser on an archive, and the bytes of a later one, which SQLite's own counter cannot tell from it."""
+    tiny.enroll_many({"cup": [scene(0), scene(1)], "pot": scene(2)})
+    tiny.export_gallery(tmp_path / "served.db")
+    tiny.rename("cup", "mug")
+    tiny.export_gallery(tmp_path / "later.db")
+    with Recognizer(tiny_model, tmp_path / "served.db") as recognizer:
+        assert recognizer.labels == ["cup", "pot"]
+        yield recognizer, (tmp_path / "later.db").read_bytes()
+
+
+@pytest.mark.parametrize("looks_first", [False, True])
+def test_a_file_that_is_copied_over_the_gallery_is_served_and_edited_afresh(served, looks_first):
+    recognizer, later = served
+    recognizer.gallery.path.write_bytes(later)
+    assert not looks_first or recognizer.labels == ["mug", "pot"]
+    recognizer.enroll("new", scene(3))
+    assert survivors(recognizer.gallery.path) == {"mug": 2, "pot": 1, "new": 1}
+
+
+@pytest.mark.parametrize("copied", [0, 50, 8192, -100])
+def test_a_half_copied_file_is_waited_for(served, copied):
+    recognizer, later = served
+    with recognizer.gallery.path.open("wb", buffering=0) as file:
+        file.write(later[:copied])
+        assert recognizer.labels == ["cup", "pot"]
+        rest = threading.Timer(0.2, file.write, [later[copied:]])
+        rest.start()
+        recognizer.enroll("new", scene(3))
+        rest.join()
+    assert survivors(recognizer.gallery.path) == {"mug": 2, "pot": 1, "new": 1}
+
+
+def test_a_copy_that_never_ends_is_reported(served, monkeypatch):
+    recognizer, later = served
+    recognizer.gallery.path.write_bytes(later[:8192])
+    monkeypatch.setattr(database, "COPY_TIMEOUT", 0)
+    with pytest.raises(GalleryError, match="damaged"):
+        recognizer.predict(scene(0))
+
+
+@pytest.mark.parametrize("index", ["objects_by_name", "summaries_by_key", None])
+def test_the_doctor_finds_pages_of_two_files_mixed(served, edgefsl, index):
+    recognizer, later = served
+    with closing(sqlite3.connect(path := recognizer.gallery.path, isolation_level=None)) as connection:
+        if index is None:  # a table and its index together, which SQLite's own check passes
+            connection.execute("UPDATE objects SET name = 'mug' WHERE name = 'cup'")
+        else:
+            (page,) = connection.execute("SELECT rootpage FROM sqlite_master WHERE name = ?", [index]).fetchone()
+            mixed = bytearray(path.read_bytes())
+            mixed[4096 * (page - 1) : 4096 * page] = later[4096 * (page - 1) : 4096 * page]
+            path.write_bytes(mixed)
+    assert "is damaged" in edgefsl("doctor", "--gallery", path, status=1).out

@@ -8,6 +8,7 @@ import pytest
 from edgefsl import Gallery, InputError, Recognizer
 from edgefsl_runtime.gallery import history
 from edgefsl_runtime.gallery.store import Member
+from edgefsl_runtime.results.names import find_twin
 from tests.pictures import scene
 
 
@@ -142,6 +143,8 @@ def test_any_name_is_kept_intact_in_either_unicode_form(tiny, name):
         (lambda r: r.enroll("", scene(5)), "empty"),
         (lambda r: r.enroll("x" * 10**6, scene(5)), "200 characters"),
         (lambda r: r.enroll("a\nb", scene(5)), "control character"),
+        (lambda r: r.enroll("\u200b", scene(5)), "visible"),
+        (lambda r: r.rename("mug", "\u3164 \u2060"), "visible"),
         (lambda r: r.enroll(7, scene(5)), "must be text"),
         (lambda r: r.enroll("c", []), "nothing to enrol"),
         (lambda r: r.enroll("c", [scene(5), np.zeros((4, 4, 3))]), "uint8"),
@@ -173,3 +176,105 @@ def test_no_file_is_made_until_something_is_taught(tiny):
     tiny.enroll("mug", scene(0))
     assert list(tiny.gallery.path.parent.iterdir()) == [tiny.gallery.path]
     assert tiny.gallery.path.stat().st_mode & 0o077 == 0
+
+
+def test_redo_brings_back_what_undo_took_though_something_was_edited_in_between(tiny, edgefsl):
+    tiny.enroll_many({"a": scene(0), "b": scene(1)})
+    assert tiny.gallery.objects_lost_by_undo() == 2
+    assert "redo" in edgefsl("gallery", "undo").out
+    tiny.enroll("a", scene(2))
+    assert edgefsl("gallery", "redo").out == "Redid: enroll 2 objects.\n"
+    assert (shots(tiny), tiny.gallery.objects_lost_by_undo()) == ({"a": 2, "b": 1}, 1)
+    assert "nothing to redo" in edgefsl("gallery", "redo", status=1).err
+    tiny.undo()
+    assert shots(tiny) == {"a": 1}
+
+
+def test_a_redone_view_goes_to_its_object_under_the_name_that_it_has_now(tiny):
+    tiny.enroll("cup", scene(0))
+    tiny.enroll("cup", scene(1))
+    tiny.undo()
+    tiny.rename("cup", "mug")
+    tiny.gallery.redo()
+    assert shots(tiny) == {"mug": 2}
+
+
+def test_a_purge_reaches_what_was_undone_and_what_was_joined(tiny):
+    tiny.enroll_many({"secret": [scene(0), scene(1)], "other": scene(2)})
+    tiny.enroll("secret", scene(3))
+    traces = [b"secret", *(jpeg[-200:] for jpeg in tiny.gallery.pictures("secret"))]
+    tiny.undo()
+    tiny.gallery.set_fields({"secret": {"code": "secret too"}})
+    tiny.gallery.forget("secret", view=tiny.gallery.digests(Member("secret"))[0])
+    tiny.rename("secret", "other", merge=True)
+    tiny.rename("other", "last")
+    tiny.forget("last", purge=True)
+    assert not any(trace in tiny.gallery.path.read_bytes() for trace in traces)
+    assert tiny.gallery.last_change("redo") is None
+
+
+def test_fields_follow_their_object_and_settings_stay_with_the_gallery(tiny, tmp_path):
+    gallery = tiny.gallery
+    tiny.enroll("cup", scene(0))
+    gallery.set_fields({"cup": {"sku": "00123", "note": ""}})
+    gallery.set_setting("calibration", {"level": 0.5})
+    tiny.rename("cup", "mug")
+    tiny.export_gallery(tmp_path / "out.db")
+    with Gallery(tmp_path / "out.db") as archive:
+        assert archive.fields("mug") == {"sku": "00123", "note": ""}
+        assert archive.settings() == {"calibration": {"level": 0.5}}
+    tiny.forget("mug")
+    assert [gallery.fields("mug"), tiny.undo(), len(gallery.fields("mug"))] == [{}, "forget mug", 2]
+    assert [tiny.undo(), tiny.undo(), gallery.fields("cup")] == ["rename cup to mug", "edit the fields of cup", {}]
+    gallery.redo()
+    assert (gallery.fields("cup")["sku"], gallery.settings()) == ("00123", {"calibration": {"level": 0.5}})
+
+
+def test_the_latest_teaching_of_a_picture_wins(tiny):
+    tiny.enroll("mug", [scene(0), scene(1)])
+    for name in ("mug", None):
+        tiny.enroll_negative(name, scene(1))
+        assert tiny.gallery.counts() == {Member("mug"): 1, Member(name or "", negative=True): 1}
+        tiny.enroll("mug", scene(1))
+        assert tiny.gallery.counts() == {Member("mug"): 2}
+
+
+def test_joining_two_objects_drops_the_negatives_that_told_them_apart(tiny):
+    tiny.enroll_many({"mug": scene(0), "cup": scene(1)})
+    tiny.enroll_negative("mug", scene(1))
+    tiny.rename("cup", "mug", merge=True)
+    assert tiny.gallery.counts() == {Member("mug"): 2}
+
+
+def test_a_view_moves_to_another_object_in_one_step(tiny):
+    tiny.enroll_many({"mug": [scene(0), scene(1)], "cup": scene(2)})
+    view = tiny.gallery.view(tiny.gallery.digests(Member("mug"))[0], 48)
+    tiny.gallery.add([(Member("cup"), view)], tiny.identity, remove=[(Member("mug"), view.digest)])
+    assert shots(tiny) == {"mug": 1, "cup": 2}
+    tiny.undo()
+    assert shots(tiny) == {"mug": 2, "cup": 1}
+
+
+def test_an_object_goes_whole_with_its_last_view(tiny):
+    tiny.enroll("mug", scene(0))
+    tiny.enroll_negative("mug", scene(1))
+    before = tiny.gallery.counts()
+    tiny.gallery.forget("mug", view=tiny.gallery.digests(Member("mug"))[0])
+    assert tiny.gallery.counts() == {}
+    tiny.undo()
+    assert tiny.gallery.counts() == before
+
+
+@pytest.mark.parametrize("twin", ["granny smith", "GrannySmith", "\uff27ranny\u00a0 Smith", "Granny\u200b Smith\ufe0f"])
+def test_renaming_points_out_a_near_twin(tiny, twin):
+    tiny.enroll_many({"Granny Smith": scene(0), "pear": scene(1)})
+    with pytest.raises(InputError, match="'Granny Smith', nearly the same"):
+        tiny.rename("pear", twin)
+    tiny.rename("Granny Smith", twin)  # its own spelling may change
+    with pytest.raises(InputError, match="nearly the same"):
+        tiny.rename("pear", "Granny Smith")
+
+
+def test_names_that_differ_to_a_reader_are_no_twins():
+    assert find_twin("M6 20", ["M62 0", "M6 2O", "M6 20"]) is None
+    assert find_twin("Käse", ["Kase"]) is None

@@ -73,6 +73,31 @@ def test_holding_the_button_teaches_and_the_gallery_can_be_edited(visit, server,
     expect(page.locator("#hold")).to_be_disabled()
 
 
+@pytest.mark.parametrize("options", [{}, PHONE])
+def test_undo_asks_before_many_objects_go_and_redo_brings_them_back(visit, server, options):
+    recognizer = server.service.recognizer
+    recognizer.enroll_many({f"object {seed}": picture(seed) for seed in range(3)})
+    recognizer.enroll("last", picture(4))
+    page, questions = visit(server.url, **options), []
+    page.on("dialog", lambda it: (questions.append(it.message), it.accept() if questions[1:] else it.dismiss()))
+    button(page, "Undo enroll last").click()
+    with page.expect_event("dialog"):
+        button(page, "Undo enroll 3 objects").click()
+    assert (len(server.names()), "removes 3 objects" in questions[0]) == (3, True)
+    button(page, "Undo enroll 3 objects").click()
+    expect(page.locator(".object")).to_have_count(0)
+    expect(page.locator("#undo")).to_be_disabled()
+
+    recognizer.enroll("between", picture(5))
+    expect(page.locator(".object")).to_have_count(1)
+    button(page, "Redo enroll 3 objects").click()
+    expect(page.locator(".object")).to_have_count(4)
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    button(page, "Redo enroll last").click()
+    expect(page.locator(".object")).to_have_count(5)
+    expect(page.locator("#redo")).to_be_hidden()
+
+
 def test_on_a_phone_a_box_a_sighting_and_a_correction_each_teach(visit, serve, camera):
     server = serve(camera, FakeCamera(np.hstack([picture(2), picture(3)]), "shelf"), token="t0ken")
     names = [*HARD_NAMES, "long" * 50]

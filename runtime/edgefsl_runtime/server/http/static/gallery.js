@@ -1,4 +1,4 @@
-// The gallery: thumbnails, edits, undo, and the warnings of `gallery check`.
+// The gallery: thumbnails, edits, undo and redo, and the warnings of `gallery check`.
 
 import { ask, viewUrl } from "./api.js";
 import { $, closeSheet, h, nameForm, openSheet, plural, reporting, showList, toast } from "./ui.js";
@@ -7,7 +7,7 @@ const MOST_SHOWN = 120; // the rest are a search away
 const MOST_CHECKED = 1000; // objects; a check compares them pair by pair, so more are checked only on request
 const CHECK_DELAY = 1000; // milliseconds; just after teaching, the processor is better spent on the new label
 
-let gallery = { objects: [], empty: [], undo: null, revision: null };
+let gallery = { objects: [], empty: [], undo: null, redo: null, revision: null };
 let warnings = [];
 let checkTimer;
 let loads = 0;
@@ -39,6 +39,8 @@ export function undoer(steps = 1) {
   let { revision } = gallery;
   return reporting(async () => {
     for (let step = 0; step < steps; step++, revision = null) {
+      const { undo, objects_lost: lost } = await ask("gallery/undo");
+      if (lost > 1 && !confirm(`Undo ${undo}? That removes ${lost} objects. Redo brings them back.`)) return;
       const undone = await ask("gallery/undo", { revision }).finally(refreshGallery);
       toast(undone.message);
     }
@@ -52,9 +54,12 @@ function render() {
   const count = gallery.objects.length;
   $("count").textContent = matching.length > MOST_SHOWN ? `${MOST_SHOWN} of ${count}` : count || "";
   $("search").hidden = count < 12 && !query;
-  $("undo").hidden = gallery.undo === null;
-  $("undo").textContent = `Undo ${gallery.undo}`;
+  $("undo").hidden = gallery.undo === null && gallery.redo === null; // or Redo would slide under the pointer
+  $("undo").disabled = gallery.undo === null;
+  $("undo").textContent = `Undo ${gallery.undo ?? ""}`;
   $("undo").onclick = undoer();
+  $("redo").hidden = gallery.redo === null;
+  $("redo").textContent = `Redo ${gallery.redo}`;
 }
 
 function card({ name, views }) {
@@ -137,6 +142,10 @@ function openObject(name) {
 }
 
 $("search").oninput = render;
+$("redo").onclick = reporting(async () => {
+  const redone = await ask("gallery/redo", { revision: gallery.revision }).finally(refreshGallery);
+  toast(redone.message);
+});
 $("check-now").onclick = reporting(async () => {
   $("check-now").disabled = true;
   await check().finally(() => ($("check-now").disabled = false));
