@@ -122,12 +122,13 @@ def rename(old: str, new: str, merge: bool, gallery: Path, as_json: bool) -> Non
 
 
 @command.command()
+@click.option("--received", is_flag=True, help="The last change that came from another device instead.")
 @_file_options
-def undo(gallery: Path, as_json: bool) -> None:
-    """Take the last change back."""
+def undo(received: bool, gallery: Path, as_json: bool) -> None:
+    """Take this device's last change back."""
     from edgefsl_runtime.gallery.history import describe_undo
 
-    undone = _open(gallery).undo()
+    undone = _open(gallery).undo(received=received)
     ending = " `edgefsl gallery redo` brings it back." if undone else ""
     print_outcome(describe_undo(undone) + ending, {"undid": undone}, as_json=as_json)
 

@@ -95,6 +95,18 @@ def test_no_number_of_messages_pushes_a_forgotten_object_out_of_undo(device, mon
     assert here.labels == ["mug", *there.labels]
 
 
+def test_another_devices_change_is_taken_back_only_on_request(device, tiny, edgefsl):
+    there = device()
+    there.enroll("mug", picture(1))
+    hand_over(there, tiny)
+    there.forget("mug")
+    hand_over(there, tiny)
+    edgefsl("gallery", "undo", status=1)
+    assert "another device's change to mug" in edgefsl("gallery", "undo", "--received").out
+    hand_over(tiny, there)
+    assert there.labels == ["mug"]
+
+
 def test_undo_on_a_device_that_has_caught_up_leaves_the_fleet_alone(device, mosquitto):
     till, wiped = device(), device()
     till.enroll_many({"mug": picture(1), "cup": picture(2)})

@@ -75,20 +75,22 @@ class HeadCache:
         return fit
 
     def _read(self) -> SupportSet:
-        summaries, negatives = {}, []
-        for key, name, negative, shots in self._gallery.summaries():
-            if negative:
-                negatives.append((name, key, shots))
-            else:
-                summaries[key, name] = self._summaries.get((key, name)) or ClassSummary(
-                    name, key, shots, self._gallery.summary_vectors(name, self._identity.dimension)
-                )
+        listed = self._gallery.summaries()
+        negatives = [(name, key, shots) for key, name, negative, shots in listed if negative]
+        counts = {(key, name): shots for key, name, negative, shots in listed if not negative}
+        new = [each for each in counts if each not in self._summaries]
+        stored = self._gallery.summary_vectors((name for _, name in new), self._identity.dimension)
+        known = self._summaries | {
+            (key, name): ClassSummary(name, key, counts[key, name], vectors)
+            for (key, name), vectors in zip(new, stored, strict=True)
+        }
+        summaries = {each: known[each] for each in counts}
         objects = list(summaries.values())
         views: dict[tuple[str, int], np.ndarray] = {}
 
         def read_views(member: Member, key: str, count: int) -> np.ndarray:
-            known = self._views.get((key, count))
-            views[key, count] = self._read_views(member, count) if known is None else known
+            kept = self._views.get((key, count))
+            views[key, count] = self._read_views(member, count) if kept is None else kept
             return views[key, count]
 
         taught = SupportSet(

@@ -85,6 +85,8 @@ class Database:
                 yield connection
                 if revise and connection.total_changes != before:
                     connection.execute("REPLACE INTO meta VALUES ('revision', ?)", [secrets.token_hex(8)])
+            if (status := self._status()) and self._opened and status.inode == self._opened.inode:
+                self._opened = status  # its own write is no reason to open the file again
             self._format = schema.FORMAT
             self._settled = (None, "" if self.path else read_revision(connection))  # no one else writes to memory
 

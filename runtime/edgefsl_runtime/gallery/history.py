@@ -1,7 +1,7 @@
 """The steps that undo and redo take back. All of it runs inside a transaction.
 
 Steps lie on three stacks. Taking one back is itself a change, which is recorded on the opposite stack, so a new edit
-never costs what was undone. Changes received from other devices have the third stack, and are never taken back.
+never costs what was undone. Changes received from other devices have the third stack, out of a plain undo's way.
 """
 
 import sqlite3
@@ -36,7 +36,7 @@ def top(connection: sqlite3.Connection, stack: Stack) -> tuple[int, str] | None:
 def revert(connection: sqlite3.Connection, stack: Stack) -> str:
     """Undo or redo a step, and return its description."""
     if (last := top(connection, stack)) is None:
-        raise InputError(f"There is nothing to {stack}.")
+        raise InputError(f"There is nothing to {'redo' if stack == 'redo' else 'undo'}.")
     step, description = last
     change = Change(connection)
     edits = connection.execute("SELECT object, kind, key, previous FROM edits WHERE step = ?", [step]).fetchall()
@@ -44,7 +44,7 @@ def revert(connection: sqlite3.Connection, stack: Stack) -> str:
         change.put((holder, kind, key), previous)
     if stack == "redo":
         change.overrule()
-    record(change, description, "redo" if stack == "undo" else "undo")
+    record(change, description, "undo" if stack == "redo" else "redo")
     _drop_step(connection, step)
     return description
 

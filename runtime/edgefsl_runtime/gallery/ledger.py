@@ -15,6 +15,7 @@ from edgefsl_runtime.classifier.view import View, digest_of
 from edgefsl_runtime.gallery import history
 from edgefsl_runtime.gallery.change import Change
 from edgefsl_runtime.gallery.embeddings import KINDS, pack, store_view
+from edgefsl_runtime.results.names import describe_owners
 
 EPOCH = 2**20
 """A purge raises versions to the next multiple of this. That outbids any undo, and tells other devices to purge too."""
@@ -51,8 +52,11 @@ def digests_in(entries: Ledger) -> set[str]:
 
 def list_pairings(connection: sqlite3.Connection) -> list[Pairing]:
     """Those that hold, sorted."""
-    query = "SELECT name, kind, key FROM objects JOIN facts ON object = id WHERE kind IN ('view', 'negative')"
-    return sorted(Pairing(str(name), kind == "negative", str(key)) for name, kind, key in connection.execute(query))
+    rows = connection.execute(
+        "SELECT CAST(name AS TEXT), kind = 'negative', CAST(key AS TEXT) FROM objects JOIN facts ON object = id"
+        " WHERE kind IN ('view', 'negative') ORDER BY name, 2, key"
+    )
+    return [Pairing(name, bool(negative), digest) for name, negative, digest in rows]
 
 
 def note_enrolment(connection: sqlite3.Connection, pairing: Pairing) -> None:
@@ -109,7 +113,8 @@ def _apply(change: Change, gained: dict[str, set[tuple[str, str]]], lost: dict[s
     for name, views in gained.items():
         for view in views:
             change.add(name, *view)
-    history.record(change, "another device's change", "received")
+    names = gained.keys() | lost.keys()
+    history.record(change, f"another device's change to {describe_owners(names)}", "received")
 
 
 def _follow_purge(connection: sqlite3.Connection, keys: set[str]) -> None:

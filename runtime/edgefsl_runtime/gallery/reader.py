@@ -88,13 +88,17 @@ class GalleryReader:
                     raise Damage("an object's summary cannot be read")
         return rows
 
-    def summary_vectors(self, name: str, dimension: int) -> np.ndarray:
-        """float32 (SUMMARY_ROWS, dimension) of an object."""
+    def summary_vectors(self, names: Iterable[str], dimension: int) -> list[np.ndarray]:
+        """float32 (SUMMARY_ROWS, dimension) for each object."""
+        found, query = [], "SELECT vectors FROM summaries WHERE name = ? AND negative = 0"
         with self.database.reading() as connection:
-            row = connection.execute("SELECT vectors FROM summaries WHERE name = ? AND negative = 0", [name]).fetchone()
-            if row == (b"",):  # it was edited while the gallery had views of an older recipe
-                return summarise(self.vectors(self.digests(Member(name)), dimension))
-            return unpack(row and row[0], dimension, SUMMARY_ROWS)
+            for name in names:
+                row = connection.execute(query, [name]).fetchone()
+                if row == (b"",):  # it was edited while the gallery had views of an older recipe
+                    found.append(summarise(self.vectors(self.digests(Member(name)), dimension)))
+                else:
+                    found.append(unpack(row and row[0], dimension, SUMMARY_ROWS))
+        return found
 
     def counts(self) -> dict[Member, int]:
         """How many views each name has, in the order of the names, negatives and the empty scene included."""

@@ -15,7 +15,7 @@ from edgefsl_runtime.gallery.embeddings import KINDS, pack, refresh_summaries, s
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.ledger import Ledger, Pairing
 from edgefsl_runtime.gallery.reader import GalleryReader, Member
-from edgefsl_runtime.results.names import clean_name, find_twin, fold_name, new_name, no_such_object
+from edgefsl_runtime.results.names import clean_name, describe_owners, find_twin, fold_name, new_name, no_such_object
 
 __all__ = ["EMPTY_SCENE", "Gallery", "Member"]
 
@@ -62,9 +62,9 @@ class Gallery(GalleryReader):
                 ledger.note_enrolment(connection, Pairing(name, negative, digest))
             change.overrule()
             change.drop_ghosts()
-            members = sorted(+added or removed or added, key=lambda member: member.negative)
-            names = {member.name for member in members}
-            history.record(change, f"{verb} {members[0] if len(names) == 1 else f'{len(names)} objects'}")
+            members = list(+added or removed or added)
+            subject = describe_owners({each.name for each in members}, negative=all(each.negative for each in members))
+            history.record(change, f"{verb} {subject}")
         return added
 
     def forget(self, name: str, *, view: str | None = None, negatives: bool = False, purge: bool = False) -> None:
@@ -114,7 +114,7 @@ class Gallery(GalleryReader):
                 self._require_object(name := clean_name(name))
                 for key, value in fields.items():
                     change.put((change.holders(name)[0], "field", key), value)
-            history.record(change, f"edit the fields of {name if len(objects) == 1 else f'{len(objects)} objects'}")
+            history.record(change, f"edit the fields of {describe_owners(objects)}")
 
     def set_setting(self, key: str, value: object) -> None:
         """Keep any JSON value with the gallery, or with None remove it. It is no step of the history."""
@@ -123,12 +123,13 @@ class Gallery(GalleryReader):
             if value is not None:
                 connection.execute("INSERT INTO settings VALUES (?, ?)", [key, json.dumps(value, allow_nan=False)])
 
-    def undo(self, *, revision: str | None = None) -> str | None:
+    def undo(self, *, revision: str | None = None, received: bool = False) -> str | None:
         """Take this device's last change back and describe it. None for a purge or a reembed, which is stepped over.
 
-        With `revision`, this refuses if someone has changed the gallery since it had that one.
+        With `revision`, this refuses if someone has changed the gallery since it had that one. With `received`,
+        it takes back the last change that came from another device instead.
         """
-        return self._revert("undo", revision) or None
+        return self._revert("received" if received else "undo", revision) or None
 
     def redo(self, *, revision: str | None = None) -> str:
         """Bring back what `undo` took last, whatever was edited since, and describe it. `revision` is as for `undo`."""
@@ -174,7 +175,7 @@ class Gallery(GalleryReader):
     def _revert(self, stack: history.Stack, revision: str | None) -> str:
         with self.database.writing() as connection:
             if revision not in (None, read_revision(connection)):
-                raise InputError(f"The gallery has changed in the meantime. See what {stack} would do, and try again.")
+                raise InputError("The gallery has changed in the meantime. Look at it, and try again.")
             return history.revert(connection, stack)
 
     def _require_object(self, name: str) -> None:
@@ -183,7 +184,8 @@ class Gallery(GalleryReader):
 
     def _refuse_twin(self, new: str, old: str) -> None:
         # SQLite rules out nearly every ASCII name, many times faster than folding them all would.
-        query = "SELECT name FROM objects WHERE replace(name, ' ', '') = ? COLLATE NOCASE OR name GLOB '*[^ -~]*'"
+        query = "SELECT name FROM objects WHERE replace(name, ' ', '') = ? COLLATE NOCASE"
+        query += " OR length(name) < length(CAST(name AS BLOB))"
         names = (str(name) for (name,) in self.database.select(query, fold_name(new).replace(" ", "")) if name != old)
         alike = (name for name in names if find_twin(new, [name]))
         if twin := next((name for name in alike if self.digests(Member(name))), None):

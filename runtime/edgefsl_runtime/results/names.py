@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from edgefsl_runtime.errors import InputError
 
@@ -57,6 +57,11 @@ def is_name(value: object) -> bool:
 def describe_owner(name: str | None, *, negative: bool = False) -> str:
     """In words, whose some views are. Those with no name show the empty scene."""
     return (f"what is not {name}" if negative else name) if name else "the empty scene"
+
+
+def describe_owners(names: Collection[str], *, negative: bool = False) -> str:
+    """Several are only counted."""
+    return describe_owner(*names, negative=negative) if len(names) == 1 else f"{len(names)} objects"
 
 
 def no_such_object(name: str, names: Iterable[str]) -> InputError:

@@ -98,10 +98,10 @@ def preview_undo(service: TheService) -> dict[str, Any]:
 
 
 @router.post("/undo")
-def undo(service: TheService, undoing: Undoing | None = None) -> dict[str, str | None]:
-    """Take this device's last change back."""
+def undo(service: TheService, undoing: Undoing | None = None, received: bool = False) -> dict[str, str | None]:
+    """Take this device's last change back, or with `received` the last that came from another device."""
     with _editing(service.recognizer) as gallery:
-        undone = gallery.undo(revision=undoing.revision if undoing else None)
+        undone = gallery.undo(revision=undoing.revision if undoing else None, received=received)
     return {"undid": undone, "message": describe_undo(undone)}
 
 
