@@ -208,6 +208,22 @@ def test_a_half_copied_file_is_waited_for(served, copied):
     assert survivors(recognizer.gallery.path) == {"mug": 2, "pot": 1, "new": 1}
 
 
+def test_copies_that_cut_into_one_read_after_another_are_outlasted(served, monkeypatch):
+    recognizer, later = served
+    path, summaries, cuts = recognizer.gallery.path, recognizer.gallery.summaries, [8192, 4096, 12288]
+
+    def torn():
+        if not cuts:
+            return summaries()
+        path.write_bytes(later[: cuts.pop()])
+        threading.Timer(0.1, path.write_bytes, [later]).start()
+        return summaries()
+
+    monkeypatch.setattr(recognizer.gallery, "summaries", torn)
+    path.write_bytes(later)
+    assert (recognizer.labels, cuts) == (["mug", "pot"], [])
+
+
 def test_a_copy_that_never_ends_is_reported(served, monkeypatch):
     recognizer, later = served
     recognizer.gallery.path.write_bytes(later[:8192])

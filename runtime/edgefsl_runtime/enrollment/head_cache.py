@@ -13,7 +13,7 @@ from edgefsl_runtime.classifier.view import PLAIN
 from edgefsl_runtime.common.memory import release_freed_memory
 from edgefsl_runtime.embedding.embedder import Embedder
 from edgefsl_runtime.enrollment.reembedding import update_recipe
-from edgefsl_runtime.errors import GalleryError, InputError
+from edgefsl_runtime.gallery.database import OverwrittenError
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.schema import Damage
 from edgefsl_runtime.gallery.store import Gallery, Member
@@ -58,9 +58,9 @@ class HeadCache:
     def refresh(self) -> Fit:
         """The fit for the gallery as it is, after any write that is under way."""
         with self._lock:
-            with suppress(GalleryError, InputError):  # a file was copied over it midway; a second try waits for that
-                return self._refit()
-            return self._refit()
+            while True:
+                with suppress(OverwrittenError):  # the next try waits until the copy is whole
+                    return self._refit()
 
     def _refit(self) -> Fit:
         update_recipe(self._gallery, self._identity, self._embedder)

@@ -27,6 +27,10 @@ class _Status(NamedTuple):
     inode: int
 
 
+class OverwrittenError(GalleryError):
+    """Another file was copied over the gallery in the middle of a read, which can be tried again."""
+
+
 class Database:
     """One connection that any thread may use. The file is made at the first write; with no path, nothing is."""
 
@@ -62,9 +66,14 @@ class Database:
         with self._lock, self._explaining():
             if self._connection is not None and self._connection.in_transaction:
                 yield self._connection
-            else:
-                with _ending(self._begin("BEGIN")) as connection:
+                return
+            with _ending(self._begin("BEGIN")) as connection:
+                try:
                     yield connection
+                except (sqlite3.DatabaseError, Damage, GalleryError):
+                    if self._status() == self._opened:
+                        raise
+                    raise OverwrittenError(f"{self.path} was replaced while it was read. Try again.") from None
 
     def select(self, query: str, *values: object) -> list[Any]:
         with self.reading() as connection:
