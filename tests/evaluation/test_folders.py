@@ -66,3 +66,19 @@ def test_a_listed_class_is_a_folder_of_its_own_inside_the_data(name, message, tm
     write_classes(tmp_path, ["data/a/x", "b"], photos=1)
     with pytest.raises(InputError, match=message):
         ClassPhotos.find(tmp_path / "data", ["a", name])
+
+
+@pytest.mark.parametrize("parts", [["test", "train", "valid"], ["Train", "labels", "val"], ["train"]])
+@pytest.mark.parametrize("command", [["enroll", "--folders"], ["train", "--out", "m.pt"], ["eval"]])
+def test_a_split_data_set_is_refused_with_the_folder_to_give(
+    command, parts, edgefsl, tiny_model, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("EDGEFSL_MODEL", str(tiny_model))
+    monkeypatch.chdir(tmp_path)
+    write_classes(tmp_path / "set", [f"{part}/{name}" for part in parts for name in ("orange", "pear")], photos=1)
+    assert "further down. give set/train" in edgefsl(*command, "set", status=1).err.lower()
+
+
+@pytest.mark.parametrize("names", [["car/monday", "train/monday"], ["test", "train"]])
+def test_an_object_may_be_called_train(names, tmp_path):
+    assert "train" in ClassPhotos.find(write_classes(tmp_path, names, photos=1)).names

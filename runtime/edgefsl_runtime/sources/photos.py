@@ -37,6 +37,7 @@ _ORIENTATIONS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_SPLITS = ("train", "training", "val", "valid", "validation", "test", "testing")
 _TOO_LARGE = f"it has more than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
 
 
@@ -77,10 +78,19 @@ def is_photo(path: Path) -> bool:
 
 
 def list_class_folders(folder: Path) -> list[Path]:
-    """The visible subfolders of `folder`, sorted: one for each class."""
+    """The visible subfolders of `folder`, sorted: one for each class.
+
+    A data set that is split into train, valid and test is refused. Pooling its parts would spoil the test.
+    """
     if not folder.is_dir():
         raise SourceError(f"{folder} is not a folder.")
-    return sorted(path for path in folder.iterdir() if path.is_dir() and not _is_hidden(path.name))
+    folders = _subfolders(folder)
+    splits = [path for path in folders if path.name.lower() in _SPLITS and _subfolders(path)]
+    # One such name among others is an object, such as a toy train.
+    if len(splits) > 1 or (splits and splits == folders):
+        parts = " or ".join(map(str, sorted(splits, key=lambda path: _SPLITS.index(path.name.lower()))))
+        raise SourceError(f"{folder} is a split data set, whose classes lie one folder further down. Give {parts}.")
+    return folders
 
 
 def read_photo(file: str | os.PathLike[str] | BinaryIO, *, min_side: int | None = None) -> np.ndarray:
@@ -153,6 +163,10 @@ def is_one_item(value: object) -> bool:
     if isinstance(value, np.ndarray) and value.dtype.kind not in "OU":
         return value.ndim < 4
     return isinstance(value, str | bytes) or not isinstance(value, Iterable)
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.is_dir() and not _is_hidden(path.name))
 
 
 def _report_unreadable(error: OSError) -> None:
