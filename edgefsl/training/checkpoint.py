@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from edgefsl.training.backbone import Backbone, BackboneSpec
 from edgefsl.training.files import check_weights, reading, write_file
 from edgefsl.training.methods import METHODS
 from edgefsl.training.methods.method import Method
+from edgefsl.training.networks.backbone import Backbone, BackboneSpec
 from edgefsl.training.recipe import Recipe
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.results.names import clean_name

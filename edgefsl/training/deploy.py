@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from edgefsl.training.assessment.evidence import base_classes
 from edgefsl.training.checkpoint import Checkpoint
-from edgefsl.training.evidence import base_classes
 from edgefsl.training.methods.dynamic import Dynamic
 from edgefsl.training.methods.imprint import Imprint
 from edgefsl_export import ParityReport, export_model

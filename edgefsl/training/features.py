@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from edgefsl.evaluation.messages import progress
-from edgefsl.training.augmentation import Augmentation
+from edgefsl.training.data.augmentation import Augmentation
 from edgefsl.training.methods.method import Method
 
 _PIXELS_AT_ONCE = {"cpu": 2**17, "cuda": 2**23}  # a CPU is fastest while the activations fit its cache

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from edgefsl.training.checkpoint import Checkpoint
-from edgefsl.training.decoding import decode
+from edgefsl.training.data.decoding import decode
 from edgefsl.training.features import FeatureScorer, compute_features
 from edgefsl.training.hardware import choose_device
 from edgefsl.training.methods.dynamic import Dynamic

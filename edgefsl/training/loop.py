@@ -15,14 +15,14 @@ from torch.nn.parallel import DistributedDataParallel
 
 from edgefsl.evaluation.episodes import Sampler
 from edgefsl.evaluation.messages import progress
-from edgefsl.training.augmentation import AUGMENTATIONS
-from edgefsl.training.data import TrainingData
+from edgefsl.training.assessment.validation import Validation
+from edgefsl.training.data.augmentation import AUGMENTATIONS
+from edgefsl.training.data.loading import TrainingData
 from edgefsl.training.features import compute_features, to_inputs
 from edgefsl.training.hardware import Hardware
 from edgefsl.training.methods.method import Method, Stage
 from edgefsl.training.optimizers import ScheduledOptimizer
 from edgefsl.training.recipe import Plan, Recipe
-from edgefsl.training.validation import Validation
 from edgefsl_runtime.errors import ModelError
 
 _FROZEN_VIEWS = 3  # of each photo, for a frozen trunk: the photo itself and augmented copies

@@ -11,13 +11,13 @@ from pathlib import Path
 import torch
 
 from edgefsl.evaluation.folders import ClassPhotos
+from edgefsl.training.assessment.evidence import with_evidence
+from edgefsl.training.assessment.preference import with_preference
 from edgefsl.training.checkpoint import Checkpoint, build_method
-from edgefsl.training.data import TrainingData, load_data
-from edgefsl.training.evidence import with_evidence
+from edgefsl.training.data.loading import TrainingData, load_data
 from edgefsl.training.hardware import open_hardware
 from edgefsl.training.journal import Journal
 from edgefsl.training.loop import Epoch, Progress, Trainer
-from edgefsl.training.preference import with_preference
 from edgefsl.training.recipe import Recipe
 from edgefsl.training.start import initialise, make_backbone, make_plan, tuned_parameters
 from edgefsl_runtime.errors import InputError

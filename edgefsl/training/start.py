@@ -5,14 +5,14 @@ import torch
 from torch import nn
 
 from edgefsl.evaluation.episodes import fit_queries, fit_shots, fit_ways
-from edgefsl.training.backbone import Backbone, EmbeddingLayer
 from edgefsl.training.checkpoint import Checkpoint
-from edgefsl.training.data import TrainingData
+from edgefsl.training.data.loading import TrainingData
 from edgefsl.training.features import compute_features
 from edgefsl.training.loop import Trainer
 from edgefsl.training.methods import METHODS
 from edgefsl.training.methods.imprint import Imprint
 from edgefsl.training.methods.method import Method
+from edgefsl.training.networks.backbone import Backbone, EmbeddingLayer
 from edgefsl.training.recipe import Plan, Recipe
 from edgefsl_runtime.errors import InputError
 

@@ -14,7 +14,7 @@ import torch
 from torch import nn
 
 from edgefsl import InputError, ModelError, Recognizer, export_model
-from edgefsl.training.decoding import decode
+from edgefsl.training.data.decoding import decode
 from edgefsl_export import convert_model, timm_models
 from edgefsl_export.tracing import TorchBackbone
 from edgefsl_runtime.common.vectors import dot, unit

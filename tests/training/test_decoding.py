@@ -12,8 +12,8 @@ from edgefsl import Recognizer
 from edgefsl.evaluation.deployed import RuntimeLearner
 from edgefsl.evaluation.folders import ClassPhotos
 from edgefsl.evaluation.run import evaluate
-from edgefsl.training import decoding
-from edgefsl.training.decoding import allocate, decode
+from edgefsl.training.data import decoding
+from edgefsl.training.data.decoding import allocate, decode
 from edgefsl.training.learner import CheckpointLearner
 from edgefsl_runtime.errors import InputError, SourceError
 from edgefsl_runtime.imaging.preprocess import resize

@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import normalize
 
 from edgefsl.training.checkpoint import Checkpoint
-from edgefsl.training.generator import AttentionGenerator, AveragingGenerator
+from edgefsl.training.networks.generator import AttentionGenerator, AveragingGenerator
 from edgefsl.training.run import train
 from edgefsl_runtime.errors import InputError, ModelError
 from edgefsl_runtime.model.attention import Generator

@@ -5,9 +5,9 @@ import torch
 from torch.nn import functional
 
 from edgefsl.evaluation.run import evaluate
-from edgefsl.training.backbone import Backbone
 from edgefsl.training.checkpoint import build_method
 from edgefsl.training.learner import CheckpointLearner
+from edgefsl.training.networks.backbone import Backbone
 from edgefsl.training.recipe import BACKBONES
 from edgefsl.training.run import train
 from edgefsl.training.start import make_backbone

@@ -7,10 +7,10 @@ import torch
 from torch.nn import functional
 
 from edgefsl.evaluation.episodes import Sampler
-from edgefsl.training.backbone import Backbone
-from edgefsl.training.generator import AttentionGenerator, AveragingGenerator
 from edgefsl.training.methods.imprint import Imprint
 from edgefsl.training.methods.method import EPISODES_PER_EPOCH, Stage, slot_labels
+from edgefsl.training.networks.backbone import Backbone
+from edgefsl.training.networks.generator import AttentionGenerator, AveragingGenerator
 from edgefsl.training.recipe import Plan, Recipe
 
 _GENERATORS = {"attention": AttentionGenerator, "average": AveragingGenerator}

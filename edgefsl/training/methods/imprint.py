@@ -4,8 +4,8 @@ import torch
 from torch import nn
 from torch.nn.functional import normalize
 
-from edgefsl.training.backbone import Backbone, class_means
 from edgefsl.training.methods.method import ClassifierMethod, cosines
+from edgefsl.training.networks.backbone import Backbone, class_means
 from edgefsl.training.recipe import Recipe
 
 

@@ -5,8 +5,8 @@ from torch import nn
 from torch.func import functional_call, replace_all_batch_norm_modules_
 from torch.nn import functional
 
-from edgefsl.training.backbone import Backbone
 from edgefsl.training.methods.method import EpisodicMethod, slot_labels
+from edgefsl.training.networks.backbone import Backbone
 from edgefsl.training.recipe import Recipe
 from edgefsl_runtime.errors import InputError
 

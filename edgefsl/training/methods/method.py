@@ -14,7 +14,7 @@ from torch import nn
 from torch.nn import functional
 
 from edgefsl.evaluation.episodes import Sampler
-from edgefsl.training.backbone import Backbone
+from edgefsl.training.networks.backbone import Backbone
 from edgefsl.training.recipe import VARIANTS, Plan, Recipe
 from edgefsl_runtime.errors import ModelError
 

@@ -4,8 +4,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from edgefsl.training.backbone import Backbone
 from edgefsl.training.methods.method import EpisodicMethod
+from edgefsl.training.networks.backbone import Backbone
 from edgefsl.training.recipe import Recipe
 
 

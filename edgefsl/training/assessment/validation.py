@@ -7,7 +7,7 @@ import torch
 
 from edgefsl.evaluation.episodes import Sampler, fit_queries, fit_ways
 from edgefsl.evaluation.protocols import few_shot
-from edgefsl.training.data import TrainingData
+from edgefsl.training.data.loading import TrainingData
 from edgefsl.training.features import FeatureScorer, compute_features
 from edgefsl.training.methods.dynamic import Dynamic
 from edgefsl.training.methods.method import ClassifierMethod, Method, Stage

@@ -11,9 +11,9 @@ from torch.nn.functional import normalize
 from edgefsl.evaluation.deployed import Embeddings, RuntimeScorer
 from edgefsl.evaluation.episodes import Sampler
 from edgefsl.evaluation.protocols import all_classes
+from edgefsl.training.assessment.evidence import base_classes
 from edgefsl.training.checkpoint import Checkpoint
-from edgefsl.training.data import TrainingData
-from edgefsl.training.evidence import base_classes
+from edgefsl.training.data.loading import TrainingData
 from edgefsl.training.features import compute_features
 from edgefsl.training.methods.dynamic import Dynamic
 from edgefsl.training.methods.method import Method

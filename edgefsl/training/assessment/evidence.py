@@ -7,11 +7,11 @@ import torch
 from torch.nn.functional import normalize
 
 from edgefsl.evaluation.episodes import Sampler
-from edgefsl.training.backbone import class_means
 from edgefsl.training.checkpoint import Checkpoint
-from edgefsl.training.data import TrainingData
+from edgefsl.training.data.loading import TrainingData
 from edgefsl.training.features import compute_features
 from edgefsl.training.methods.imprint import Imprint
+from edgefsl.training.networks.backbone import class_means
 from edgefsl_export.base_classes import measure_base_classes
 from edgefsl_runtime.model.base_classes import BaseClasses
 

@@ -9,7 +9,7 @@ import numpy as np
 from edgefsl.evaluation.episodes import Sampler
 from edgefsl.evaluation.folders import ClassPhotos, require_apart
 from edgefsl.evaluation.messages import some
-from edgefsl.training.decoding import allocate, decode
+from edgefsl.training.data.decoding import allocate, decode
 from edgefsl_runtime.embedding.views import Shot
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.gallery.store import Gallery

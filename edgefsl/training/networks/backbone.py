@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional
 
 from edgefsl.training.files import check_weights
-from edgefsl.training.networks import USUAL_SIZES, build_network
+from edgefsl.training.networks.papers import USUAL_SIZES, build_network
 from edgefsl.training.recipe import Recipe
 from edgefsl_runtime.backends.ort.session import first_line
 from edgefsl_runtime.errors import InputError, ModelError

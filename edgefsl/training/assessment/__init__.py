@@ -1,0 +1,1 @@
+"""What is measured of a model: by epoch, for the device, and beside its preset."""

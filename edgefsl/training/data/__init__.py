@@ -1,0 +1,1 @@
+"""The pictures of a run: decoded once, split, and changed at random."""

@@ -1,0 +1,1 @@
+"""What is trained: trunks, the embedding layer and the weight generator."""
