@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from benchmarks.tasks import TASKS, Task
 from edgefsl import Recognizer
 from edgefsl_runtime.classifier.fitting import Fit, fit_head
-from edgefsl_runtime.classifier.head import Head, Ranking
+from edgefsl_runtime.classifier.head import Head
 from edgefsl_runtime.classifier.rule import Rule
 from edgefsl_runtime.classifier.support_set import SupportSet
 from edgefsl_runtime.classifier.view import digest_of
@@ -21,6 +22,7 @@ from edgefsl_runtime.embedding.views import Shot, embed_shots
 from edgefsl_runtime.imaging import preprocess
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.sources.photos import list_photos, read_photo
+from tests.tables import SURFACES, table
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class EmbeddedTask:
     queries: np.ndarray
     truth: np.ndarray
     strangers: np.ndarray
+    blanks: np.ndarray
+    """Bare surfaces, plain grey and noise."""
 
     def fit(self, classes: Iterable[int], shots: int, rule: Rule) -> Fit:
         """A fit whose rows are `classes`, in that order."""
@@ -45,9 +49,15 @@ class EmbeddedTask:
 
 
 def answer(head: Head, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each embedding's best row, its score, and whether it is given that name."""
-    ranking: Ranking = head.rank(embeddings)
-    return ranking.classes[:, 0], ranking.scores[:, 0], head.accepts(ranking)
+    """Each embedding's best row, its confidence, and whether it is given that name."""
+    matches = head.matches(head.rank(embeddings, top=5))
+    statuses, confidences = zip(*map(head.decide, matches), strict=True)
+    return np.array([match.classes[0] for match in matches]), np.array(confidences), np.array(statuses) == "named"
+
+
+def folds(classes: int) -> list[np.ndarray]:
+    """The classes that are taught when every fourth is left out, starting from each of the first four."""
+    return [np.flatnonzero(np.arange(classes) % 4 != first) for first in range(4)]
 
 
 def cached_array(recipe: bytes, name: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
@@ -59,7 +69,7 @@ def cached_array(recipe: bytes, name: str, compute: Callable[[], np.ndarray]) ->
     return np.load(path)
 
 
-def load_tasks(data: Path, model: str) -> list[EmbeddedTask]:
+def load_tasks(data: Path, model: str, names: Sequence[str] = TASKS) -> list[EmbeddedTask]:
     with Recognizer(model, device="cpu") as recognizer:
         size = recognizer.model.manifest.size
         recipe = recognizer.model.reference.tobytes() + bytes(data.resolve())
@@ -75,7 +85,34 @@ def load_tasks(data: Path, model: str) -> list[EmbeddedTask]:
             )
             queries = cached(f"{task.name}-queries", lambda: recognizer.embed(task.queries))
             views = views.reshape(len(task.support), -1, *views.shape[1:])
-            return EmbeddedTask(task.name, recognizer.model, views, queries, task.truth, strangers)
+            return EmbeddedTask(task.name, recognizer.model, views, queries, task.truth, strangers, blanks)
 
         strangers = cached("strangers", lambda: recognizer.embed(list_photos(data / "strangers")))
-        return [embed(Task.load(data, name)) for name in TASKS]
+        blanks = recognizer.embed(_blanks())
+        return [embed(Task.load(data, name)) for name in names]
+
+
+def turned_queries(data: Path, task: EmbeddedTask, *, right_angles: bool) -> np.ndarray:
+    """The queries' embeddings after a turn by a random angle, the corners filled from the edge, or by a right one."""
+    rng, photos = np.random.default_rng(0), Task.load(data, task.name).queries
+
+    def turn(image: np.ndarray) -> np.ndarray:
+        if right_angles:
+            return np.ascontiguousarray(np.rot90(image, rng.integers(1, 4)))
+        height, width = image.shape[:2]
+        matrix = cv2.getRotationMatrix2D((width / 2, height / 2), rng.uniform(0, 360), 1)
+        border = (cv2.BORDER_REFLECT_101, cv2.BORDER_REPLICATE)[rng.integers(2)]
+        return cv2.warpAffine(image, matrix, (width, height), borderMode=border)
+
+    def embed() -> np.ndarray:
+        with Recognizer(task.model.folder, device="cpu") as recognizer:
+            return recognizer.embed(turn(read_photo(photo)) for photo in photos)
+
+    return cached_array(task.queries.tobytes(), f"turned-{right_angles}", embed)
+
+
+def _blanks() -> list[np.ndarray]:
+    rng = np.random.default_rng(0)
+    greys = [np.full((64, 64, 3), level, np.uint8) for level in (0, 5, 128, 255)]
+    noises = [rng.integers(0, 256, (side, side, 3), np.uint8) for side in (32, 200, 480, 900)]
+    return [*(table(surface, rng) for surface in 4 * SURFACES), *greys, *noises]

@@ -1,4 +1,4 @@
-"""The five accuracy tasks. Each is a folder with `enroll/CLASS/` (five photos) and `query/CLASS/`."""
+"""The nine accuracy tasks. Each is a folder with `enroll/CLASS/` (five photos) and `query/CLASS/`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +9,7 @@ import numpy as np
 from edgefsl import Recognizer
 from edgefsl_runtime.sources.photos import list_class_folders, list_photos
 
-TASKS = ("grocery", "office", "robot", "things", "turntable")
+TASKS = ("grocery", "office", "robot", "things", "turntable", "cards", "fridge", "parts", "snacks")
 
 
 @dataclass(frozen=True)

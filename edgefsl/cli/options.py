@@ -126,6 +126,8 @@ rule_options = group_options(
         "--metric/--no-metric", default=True, help="Off: Qi's exact rule, the plain cosine with the mean view."
     ),
     click.option("--augment/--no-augment", default=None, help="Count augmented copies. [default: as --metric]"),
+    click.option("--turns/--no-turns", default=True, help="Off: an object that is turned is another object."),
+    click.option("--mirrors/--no-mirrors", default=True, help="Off: an object's mirror image is another object."),
     click.option(
         "--base-classes/--no-base-classes", default=True, help="Also name the classes the model was trained on."
     ),
@@ -137,7 +139,9 @@ recognizer_options = group_options(
     rule_options,
     click.option("--threshold", type=click.FloatRange(-1, 1), help="A cosine that replaces the derived unknown test."),
     click.option(
-        "--strictness", type=click.FloatRange(0, 1), default=0.5, help="From 0 (name more) to 1 (say unknown more)."
+        "--strictness",
+        type=click.FloatRange(0, 1),
+        help="From 0 (name more) to 1 (say unknown more). [default: 0.5]",
     ),
     click.option("--candidates", type=click.IntRange(1), default=5, help="How many of the best classes to list."),
 )

@@ -46,12 +46,12 @@ def note(message: str) -> None:
 
 def describe(predictions: Sequence["Prediction"]) -> str:
     def describe_one(prediction: "Prediction") -> str:
-        if prediction.label is not None:
-            return f"{prediction.label} {prediction.score:.2f}"
-        nearest = (
-            f" (nearest: {prediction.candidates[0].label} {prediction.score:.2f})" if prediction.candidates else ""
-        )
-        return f"unknown{nearest}"
+        best = [f"{each.label} {each.score:.2f}" for each in prediction.candidates]
+        if prediction.status == "named":
+            return f"{best[0]} ({prediction.confidence:.0%} sure)"
+        if prediction.status == "ambiguous":
+            return f"ambiguous ({' or '.join(best[:2])})"
+        return f"unknown (nearest: {best[0]})" if best else "unknown"
 
     return ", ".join(map(describe_one, predictions)) or "nothing"
 

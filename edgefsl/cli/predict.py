@@ -47,7 +47,7 @@ def command(paths: tuple[str, ...], explain: bool, roi: Any, find: bool, as_json
                 print_outcome(
                     f"{item.source}: {text}", {"source": item.source, "predictions": predictions}, as_json=as_json
                 )
-    if 2 * unknown > answered >= _MANY and options["threshold"] is None and options["strictness"] > 0.2:
+    if 2 * unknown > answered >= _MANY and options["threshold"] is None and options["strictness"] is None:
         note(
             f"{unknown} of {answered} are unknown. If they were taught, add views like these, or use --strictness 0.2."
         )

@@ -17,6 +17,7 @@ _Seconds = click.FloatRange(0, 3600, min_open=True)
 
 debouncing_options = group_options(
     click.option("--reuse/--no-reuse", default=True, help="Let a frame in which nothing changed keep the last answer."),
+    click.option("--smooth/--no-smooth", default=True, help="Answer from all the frames that showed a thing so far."),
     click.option("--settle", type=_Seconds, help="Seconds for which a name must prevail to appear. [default: 0.3]"),
     click.option("--linger", type=_Seconds, help="Seconds for which it must be gone to leave. [default: 0.7]"),
 )

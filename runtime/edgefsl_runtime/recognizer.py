@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 
@@ -50,12 +51,15 @@ class Recognizer:
         device: `auto`, `cpu`, `cuda[:N]` or `tensorrt[:N]`. A named device is used, or this raises.
         weights: `auto`, `imprint` or `attention`.
         threshold: a cosine that replaces the derived test for unknown objects.
-        strictness: from 0, which names more, to 1, which says unknown more. It moves the derived test.
+        strictness: from 0, which names more, to 1, which says unknown more. Left out: as calibrated, or else 0.5.
         metric: False gives Qi's exact rule: the plain cosine with the renormalised mean of the views.
         augment: whether augmented copies count in that mean. Left out: only with the metric.
+        turns: False tells an object from itself turned, where its orientation is its identity.
+        mirrors: False tells an object from its mirror image.
         base_classes: False hides the classes that the model was trained on.
         candidates: how many of the best classes a prediction lists.
         finder: how `find=True` locates objects: `auto`, or a finder's name.
+        smooth: False answers each frame of a stream by itself, and not from its whole presentation.
     """
 
     def __init__(
@@ -66,16 +70,20 @@ class Recognizer:
         *,
         weights: str = "auto",
         threshold: float | None = None,
-        strictness: float = 0.5,
+        strictness: float | None = None,
         metric: bool = True,
         augment: bool | None = None,
+        turns: bool = True,
+        mirrors: bool = True,
         base_classes: bool = True,
         candidates: int = 5,
         finder: str = "auto",
+        smooth: bool = True,
     ) -> None:
         parse_device(device)
         self._finder_name, self._finder_lock = resolve_finder(finder), threading.Lock()
         self._finder: Finder | None = None
+        self._smooth = smooth
         if not isinstance(candidates, int) or candidates < 1:
             raise InputError(f"candidates must be a whole number of at least 1, not {candidates!r}.")
         top = min(candidates, MAX_CANDIDATES)
@@ -88,6 +96,8 @@ class Recognizer:
                 weights=weights,
                 metric=metric,
                 augment=augment,
+                turns=turns,
+                mirrors=mirrors,
                 base_classes=base_classes,
                 threshold=threshold,
                 strictness=strictness,
@@ -288,12 +298,12 @@ class Recognizer:
 
     def predict_regions(self, image: ImageLike, *, roi: RegionsLike = None, find: bool = False) -> list[Prediction]:
         """A prediction for each of (N, 4) x1, y1, x2, y2 boxes, such as a detector gives."""
-        return self._predictor.score([self._predictor.prepare(image, self.regions(roi, find=find))], self._head())[0]
+        return self._predictor.predict([self._predictor.prepare(image, self.regions(roi, find=find))], self._head())[0]
 
     def predict_batch(self, images: Iterable[ImageLike]) -> list[Prediction]:
         head = self._head()
         return [
-            regions[0] for batch in self._predictor.batches(images) for regions in self._predictor.score(batch, head)
+            regions[0] for batch in self._predictor.batches(images) for regions in self._predictor.predict(batch, head)
         ]
 
     def embed(self, images: Iterable[ImageLike]) -> np.ndarray:
@@ -341,7 +351,8 @@ class Recognizer:
         """`stream`, with notices of sources that go offline, and None ten times a second while nothing arrives."""
         self._head()
         parsed, regions = parse_sources(sources), self.regions(roi, find=find)
-        return recognise(parsed, regions, self._predictor, lambda: self._head(wait=False), reuse=reuse, reduced=reduced)
+        head = partial(self._head, wait=False)
+        return recognise(parsed, regions, self._predictor, head, reuse=reuse, smooth=self._smooth, reduced=reduced)
 
     def _head(self, *, wait: bool = True) -> Head:
         self._require_open()

@@ -14,7 +14,8 @@ from tests.classifier.test_rules import fit, random_views
 
 QI = Rule(metric=None, augment=False)
 seeded = settings(max_examples=25, deadline=None, derandomize=True, database=None)
-galleries = st.builds(random_views, st.integers(1, 12), st.integers(1, 8), seed=st.integers(0, 2**16))
+# Small enough that every view is sampled. Beyond that, a gallery sorts its views to choose the same ones.
+galleries = st.builds(random_views, st.integers(1, 11), st.integers(1, 8), seed=st.integers(0, 2**16))
 queries = unit(np.random.default_rng(0).standard_normal((10, 48), np.float32))
 
 
@@ -28,7 +29,7 @@ def model(tiny_model):
 def test_rows_are_unit_and_all_is_finite_even_if_every_view_is_the_same(model, views, rule, copies):
     head = fit(np.broadcast_to(views[:1, :1], views.shape) if copies else views, model, rule).head
     np.testing.assert_allclose(np.linalg.norm(head.rows, axis=1), 1, atol=1e-4)
-    assert np.isfinite(head.thresholds).all() and np.abs(head.score(queries)).max() <= 1.0001
+    assert np.isfinite(head.decider.statistics.features).all() and np.abs(head.score(queries)).max() <= 1.0001
 
 
 @seeded

@@ -6,7 +6,7 @@ from edgefsl_runtime.display.overlay import annotate
 
 
 def drawn(label, box, size_wh=(640, 360)):
-    prediction = Prediction(label, 0.5, box, (Candidate(label, 0.5),))
+    prediction = Prediction(label, 0.5, box, (Candidate(label, 0.5),), confidence=0.9, status="named")
     return annotate(Result("clip", 0, 0, [prediction], np.zeros((*size_wh[::-1], 3), np.uint8)))
 
 

@@ -70,7 +70,7 @@ def test_the_nearest_negative_is_found(model, device):
     with open_embedder(model, device) as embedder:
         head.negatives[3] = unit(head.space.project(embedder.embed(IMAGES[:1])))[0]
         ranking = embedder.rank(IMAGES[:1], head)
-        assert not Head.empty(48).accepts(embedder.rank(IMAGES[:1], Head.empty(48)))[0]
+        assert Head.empty(48).matches(embedder.rank(IMAGES[:1], Head.empty(48)))[0].classes == []
     assert ranking.negatives[0, 0] == 3
     assert ranking.negative_scores[0, 0] == pytest.approx(1, abs=1e-4)
 

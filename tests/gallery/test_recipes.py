@@ -32,6 +32,7 @@ def fill(path, tiny, monkeypatch, recipe):
 
 @pytest.fixture
 def old(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(reembedding, "UNCHANGED_ROWS", {})
     return tmp_path / "old.db", fill(tmp_path / "old.db", tiny, monkeypatch, RECIPE - 1)
 
 

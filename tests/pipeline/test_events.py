@@ -18,7 +18,8 @@ def answer(letter, *, track=None, box=(0, 0, 10, 10)):
     best = Candidate(
         "A" if letter == "." else letter.upper(), 0.9 if letter.isupper() else 0.6 if letter != "." else 0.1
     )
-    return Prediction(letter if letter.isupper() else None, best.score, box, (best,), track)
+    label, status = (letter, "named") if letter.isupper() else (None, "unknown")
+    return Prediction(label, best.score, box, (best,), track, confidence=best.score, status=status)
 
 
 def follow(frames, *, fps=30, **options):

@@ -34,7 +34,8 @@ def next_event(lines):
 
 def test_an_empty_gallery_gives_well_formed_answers(server):
     for _ in ("at the start", "once its last object is forgotten"):
-        assert server.predict(picture(1)) == [{"label": None, "score": 0, "box": [0, 0, 320, 200], "candidates": []}]
+        nothing = {"label": None, "status": "unknown", "confidence": 0, "score": 0, "candidates": []}
+        assert server.predict(picture(1)) == [{**nothing, "box": [0, 0, 320, 200]}]
         assert server.get("gallery/check") == {"objects": [], "warnings": []}
         assert server.names() == []
         server.post("similar", data={"name": "mug"}, files={"image": png(picture(1))}, status=400)

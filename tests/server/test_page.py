@@ -182,3 +182,19 @@ def test_many_cameras_and_objects_cost_the_page_only_what_it_shows(visit, serve,
     assert {path.split("/")[1] for path in asked if path.startswith("cameras/")} == {"0"}
     button(page, "Check").click()
     expect(page.locator("#toast")).to_have_text("Nothing to mend.")
+
+
+def test_a_twin_name_is_pointed_out_and_can_be_insisted_on(visit, server):
+    server.enroll("banana", picture(2))
+    page = visit(server.url)
+    page.fill("#name", "Banana")
+    page.once("dialog", lambda dialog: dialog.dismiss())
+    page.click("#hold", delay=500)
+    expect(page.locator("#toast")).to_contain_text("nearly the same name as 'banana'")
+    assert server.names() == ["banana"]
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.click("#hold", delay=500)
+    expect(page.locator("#report")).to_contain_text("Enrolled Banana")
+    page.fill("#name", "BANANA")
+    page.set_input_files("#photos", [{"name": "a.png", "mimeType": "image/png", "buffer": png(picture(3))[1]}])
+    expect(page.locator("#report")).to_contain_text("Enrolled BANANA")

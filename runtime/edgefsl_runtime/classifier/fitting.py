@@ -5,18 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edgefsl_runtime.classifier.confidence import Decider, shipped_coefficients
 from edgefsl_runtime.classifier.head import EVERY_OBJECT, Head, Space
 from edgefsl_runtime.classifier.leave_one_out import Classes, Evidence, Probes
 from edgefsl_runtime.classifier.metric import MetricSettings, denoise, fit_space, separate
-from edgefsl_runtime.classifier.open_set import derive_thresholds, usable_decoys
+from edgefsl_runtime.classifier.open_set import describe_classes, usable_decoys
 from edgefsl_runtime.classifier.rule import Rule
-from edgefsl_runtime.classifier.support_set import AUGMENTED_MEAN, DECOY_MEANS, PLAIN_MEAN, ClassSummary, SupportSet
-from edgefsl_runtime.classifier.view import PLAIN, WITH_COPIES
+from edgefsl_runtime.classifier.support_set import DECOY_MEANS, ClassSummary, SupportSet, class_means
+from edgefsl_runtime.classifier.view import PLAIN
 from edgefsl_runtime.common.vectors import dot, unit
 from edgefsl_runtime.model.base_classes import BaseClasses
 from edgefsl_runtime.model.folder import Model
 
-_VIEWS_WITH_COPIES = 160  # whose copies enter the scatter; more change the metric little and cost time
+_MOST_COPIES = 1440  # that enter the scatter; more change the metric little and cost time
 _OBJECTS_WITH_DECOYS = 128
 _STRAY = 6  # times its object's usual squared distance from the mean
 
@@ -43,8 +44,7 @@ def fit_head(
     if not names:
         return Fit(Head.empty(dimension), Evidence.empty())
 
-    mean_row = AUGMENTED_MEAN if rule.augment else PLAIN_MEAN
-    means = np.vstack([*(each.vectors[mean_row] for each in taught.objects), *([base.means[kept]] if base else [])])
+    means = np.vstack([*class_means(taught.objects, rule.groups), *([base.means[kept]] if base else [])])
     views = _sampled_views(taught, rule, means)
     weight = 0.0
     if rule.metric:
@@ -74,11 +74,17 @@ def fit_head(
     negatives, owners = _taught_negatives(taught, names, rule, dimension)
     negatives = unit(project(negatives))
     if rule.threshold is None:
-        thresholds, decoys = derive_thresholds(evidence, rule.unknown), usable_decoys(evidence)
+        decoys = usable_decoys(evidence)
         negatives, owners = np.vstack([negatives, decoys]), np.append(owners, np.full(len(decoys), EVERY_OBJECT))
-    else:
-        thresholds = np.full(len(names), rule.threshold, np.float32)
-    return Fit(Head(names, space, classes.rows, thresholds, negatives, owners), evidence)
+    shots = np.array([*(each.shots for each in taught.objects), *[np.inf] * len(kept)])
+    return Fit(Head(names, space, classes.rows, negatives, owners, _decider(evidence, shots, rule)), evidence)
+
+
+def _decider(evidence: Evidence, shots: np.ndarray, rule: Rule) -> Decider:
+    coefficients = shipped_coefficients(metric=rule.metric is not None)
+    least = coefficients.least_confidence_at(0.5 if rule.strictness is None else rule.strictness)
+    statistics = describe_classes(evidence, shots)
+    return Decider(evidence.classes.rows, statistics, coefficients, least_confidence=least, threshold=rule.threshold)
 
 
 def attend(model: Model, shots: np.ndarray) -> np.ndarray:
@@ -89,7 +95,7 @@ def attend(model: Model, shots: np.ndarray) -> np.ndarray:
 
 def view_vectors(views: np.ndarray, rule: Rule) -> np.ndarray:
     """(views, D): what each of (views, ROWS_PER_VIEW, D) adds to its class mean."""
-    return views[:, WITH_COPIES].mean(axis=1) if rule.augment else views[:, PLAIN]
+    return views[:, rule.rows].mean(axis=1)
 
 
 def _classes(
@@ -140,8 +146,8 @@ def _residuals(
     if base and from_base:
         parts.append(base.residuals * (from_base * weight / len(base.residuals)) ** 0.5)
     if rule.augment and len(views):
-        step = -(-len(views) // _VIEWS_WITH_COPIES)
-        copies = np.stack([view[WITH_COPIES] for sampled in taught.sample for view in sampled][::step])
+        step = -(-len(views) // (_MOST_COPIES // len(rule.rows)))
+        copies = np.stack([view for sampled in taught.sample for view in sampled][::step])[:, rule.rows]
         copies -= copies.mean(axis=1, keepdims=True)
         copies = copies.reshape(-1, copies.shape[-1])
         parts.append(copies * (settings.copy_weight * len(views) * weight / len(copies)) ** 0.5)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from edgefsl_runtime.classifier.confidence import Decider, Decision, Match
 from edgefsl_runtime.common.vectors import unit
 
 EVERY_OBJECT = -1
@@ -39,18 +40,18 @@ class Head:
     space: Space
     rows: np.ndarray
     """float32 (C, R): the class weights, at unit length."""
-    thresholds: np.ndarray
-    """float32 (C,): the least score at which each class is named."""
     negatives: np.ndarray
     """float32 (M, R), unit rows: a query that is nearer to one of these than to its best class is unknown."""
     negative_owners: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     """int64 (M,): the class that each negative rules out, or `EVERY_OBJECT`."""
+    decider: Decider | None = None
+    """None for a head that only scores, and names nothing."""
 
     @classmethod
     def empty(cls, dimension: int) -> "Head":
         space = Space(np.zeros(dimension, np.float32), np.zeros((dimension, 1), np.float32))
         no_rows = np.zeros((0, 1), np.float32)
-        return cls((), space, no_rows, np.zeros(0, np.float32), no_rows)
+        return cls((), space, no_rows, no_rows)
 
     def score(self, embeddings: np.ndarray) -> np.ndarray:
         """The cosine of each of (N, D) `embeddings` with each class, (N, C): what the scoring graph computes."""
@@ -70,23 +71,21 @@ class Head:
             log_total = peak + np.log(np.exp(logits - peak).sum(axis=1, keepdims=True))
         return Ranking(classes, best, negatives, nearest, log_total)
 
-    def accepts(self, ranking: "Ranking") -> np.ndarray:
-        """bool (N,): whether each query is given the name of its best class."""
-        if not self.names:
-            return np.zeros(len(ranking.scores), bool)
-        accepted = []
-        # Plain lists: for the usual single frame, each NumPy call would cost more than this whole loop.
-        columns = (ranking.classes, ranking.scores, ranking.negatives, ranking.negative_scores)
-        for (best, *_), (score, *_), negatives, negative_scores in zip(
-            *(each.tolist() for each in columns), strict=True
-        ):
-            nearer = (row for row, other in zip(negatives, negative_scores, strict=True) if other > score)
-            real = (row for row in nearer if row < len(self.negatives))  # the others are padding
-            accepted.append(
-                score >= self.thresholds[best]
-                and all(self.negative_owners[row] not in (best, EVERY_OBJECT) for row in real)
+    def matches(self, ranking: "Ranking") -> list[Match]:
+        """Each query's part of a `ranking`, without the padding."""
+        count, matches = len(self.rows), []
+        columns = (ranking.classes, ranking.scores, ranking.negatives, ranking.negative_scores, ranking.log_total)
+        for classes, scores, rows, nearness, (log_total,) in zip(*(each.tolist() for each in columns), strict=True):
+            applying = (
+                score
+                for row, score in zip(rows, nearness, strict=True)
+                if row < len(self.negatives) and self.negative_owners[row] in (classes[0], EVERY_OBJECT)
             )
-        return np.array(accepted, bool)
+            matches.append(Match(classes[:count], scores[:count], next(applying, -1.0), log_total))
+        return matches
+
+    def decide(self, match: Match) -> Decision:
+        return self.decider.decide(match) if self.decider else Decision("unknown", 0.0)
 
     def _cosines(self, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         queries = unit(self.space.project(embeddings))

@@ -1,4 +1,4 @@
-"""Deriving, from the gallery itself, the score under which an object is unknown."""
+"""What a gallery says about each of its classes, against which a query's scores are judged."""
 
 from dataclasses import dataclass
 
@@ -7,26 +7,22 @@ import numpy as np
 from edgefsl_runtime.classifier.leave_one_out import Evidence
 from edgefsl_runtime.common.vectors import dot, unit
 
-_RIVAL_PROBES = 256
-_ENOUGH_VIEWS = 5
-_LIKE_THE_OBJECT = 0.9
-_DECOY_TRUST = (0.6, 1.0)  # the bare backdrop is cut from a corner, which may hold some of the object
+CLASS_FEATURES = ("constant", "few_classes", "own_score", "own_score_among_few", "near_copies", "look_alikes", "decoy")
+_LIKE_THE_OBJECT = 0.9  # of what a view scores; a decoy that comes so close shows the object itself
+_COMPARED_CLASSES = 256
+_OWN_SCORES = (0.3, 0.8)  # what a lone view is taken to score when held out, and the most that any is
 
 
-@dataclass(frozen=True)
-class UnknownSettings:
-    strictness: float = 0.5
-    """The user's control, from 0 to 1. The constants below hold at 0.5."""
-    reach: float = 0.45
-    """Where the threshold lies between what other things score (0) and what the object's own views score (1)."""
-    crowding: float = 0.55
-    """How fast the reach grows with what other things score: where those come close, the next one may come closer."""
-    rival_share: float = 0.6
-    """How much the scores of other taught objects count, as evidence of what an untaught one would score."""
-    lone_view: float = 0.36
-    """What an object with a single view is expected to score, from other things (0) to a perfect match (1)."""
-    near_copies: float = 0.62
-    """The most that is expected of five or more views. Frames of one clip say little of a minute later."""
+@dataclass(frozen=True, eq=False)
+class ClassStatistics:
+    """All are float32, with a row for each class."""
+
+    floor: np.ndarray
+    """(C,): what everyday scenes score, which is far above zero without the metric's centring."""
+    span: np.ndarray
+    """(C,): from there to a perfect match. A score measured on this scale means the same with any model."""
+    features: np.ndarray
+    """(C, len(CLASS_FEATURES))."""
 
 
 def usable_decoys(evidence: Evidence) -> np.ndarray:
@@ -36,56 +32,31 @@ def usable_decoys(evidence: Evidence) -> np.ndarray:
     return decoys[(decoys @ evidence.weak_views.T < _LIKE_THE_OBJECT * own).all(axis=1)]
 
 
-def derive_thresholds(evidence: Evidence, settings: UnknownSettings) -> np.ndarray:
-    """(C,): the least score at which each class is named."""
-    rows, leading = evidence.classes.rows, len(evidence.weak_views)
-    perfect = np.maximum(dot(unit(evidence.classes.means), rows), 1e-6)
-    everyday = evidence.background @ rows.T
-    usual, highest = everyday.mean(axis=0), everyday.mean(axis=0) + 3 * everyday.std(axis=0)
-    decoys = dot(evidence.decoys, rows[:leading, None])
-    decoys = (np.where(decoys < _LIKE_THE_OBJECT * perfect[:leading, None], decoys, 0) * _DECOY_TRUST).max(axis=1)
-    # Scores are measured from what everyday scenes get, which is far above zero without the metric's centring.
-    zero = np.maximum(usual, 0)
-    low = np.maximum(np.maximum(usual, _extend(decoys, len(rows), 0)), _rivals(evidence, zero, settings.rival_share))
+def describe_classes(evidence: Evidence, shots: np.ndarray) -> ClassStatistics:
+    """`shots` (C,) is the number of each class's views, and infinite for a base class."""
+    rows, count = evidence.classes.rows, len(shots)
+    floor = np.maximum(rows @ evidence.background.mean(axis=0), 0)
+    span = np.maximum(dot(unit(evidence.classes.means), rows) - floor, 1e-4)
 
-    probes, shots = evidence.probes, np.full(len(rows), np.median(evidence.probes.shots) if len(evidence.probes) else 1)
-    shots[probes.owners] = probes.shots
-    most = np.interp(shots, (1, _ENOUGH_VIEWS), (settings.lone_view, settings.near_copies))
-    expected = np.minimum(_held_out_share(evidence, perfect) * perfect, low + most * (perfect - low))
-    reach = np.minimum(settings.reach + settings.crowding * np.maximum(low - zero, 0) / (1 - zero + 1e-6), 0.7)
-    thresholds = np.maximum(low + reach * np.maximum(expected - low, 0), highest)
+    def scaled(scores: np.ndarray, classes: np.ndarray | slice) -> np.ndarray:
+        return ((scores - floor[classes]) / span[classes]).clip(-1, 1)
 
-    # Whatever the model, the views that were taught have to be named.
-    taught = perfect * _extend(dot(evidence.weak_views, rows[:leading]) / perfect[:leading], len(rows), 1)
-    thresholds = np.minimum(thresholds, taught - 0.1 * np.maximum(taught - zero, 0.01))
-    loosest, strictest = np.minimum(zero + 0.25 * (thresholds - zero), thresholds), (thresholds + taught) / 2
-    towards = loosest if settings.strictness < 0.5 else strictest
-    return (thresholds + abs(2 * settings.strictness - 1) * (towards - thresholds)).astype(np.float32)
-
-
-def _held_out_share(evidence: Evidence, perfect: np.ndarray) -> np.ndarray:
-    """What each class's held-out views score, as a share of a perfect match, pulled towards the gallery's usual."""
+    # What views score when they are held out, with the gallery's mean counted as one more view of each class.
     known = ~np.isnan(evidence.own_scores)
     owners = evidence.probes.owners[known]
-    shares = evidence.own_scores[known] / perfect[owners]
-    usual = np.median(shares) if len(shares) else 1.0
-    return (np.bincount(owners, shares, len(perfect)) + 2 * usual) / (np.bincount(owners, minlength=len(perfect)) + 2)
+    held_out = scaled(evidence.own_scores[known], owners)
+    usual = held_out.mean() if len(held_out) else 0.5
+    own = (np.bincount(owners, held_out, count) + usual) / (np.bincount(owners, minlength=count) + 1) * (shots > 1)
 
+    compared = np.arange(min(count, _COMPARED_CLASSES))
+    similarities = evidence.classes.similarities(compared.tolist())
+    similarities[compared, compared] = -1
+    look_alikes = scaled(similarities.max(axis=1), compared).mean() if count > 1 else 0.0
 
-def _rivals(evidence: Evidence, zero: np.ndarray, share: float) -> np.ndarray:
-    """A high score that views get from the other classes, which is how an untaught look-alike would fare."""
-    classes, probes = evidence.classes, evidence.probes
-    if len(zero) < 2 or not len(probes):
-        return np.full(len(zero), -1.0)
-    scores = probes.take(slice(None, None, -(-len(probes) // _RIVAL_PROBES))).rival_scores(classes)
-    high = np.full(len(zero), np.quantile(scores.max(axis=1), 0.7))
-    if len(zero) <= _RIVAL_PROBES:  # one pair of twins should not make every other object hard to name
-        nearest = classes.similarities(list(range(len(zero)))) - 2 * np.eye(len(zero), dtype=np.float32)
-        high = np.minimum(high, nearest.max(axis=1) + 0.2)
-    # A few classes are centred on each other and so look further apart than the next object will be from them.
-    return zero + share * (high - zero + 0.6 * (1 - zero) / len(zero) ** 0.5)
+    leading = slice(len(evidence.decoys))
+    decoys = scaled(dot(evidence.decoys[:, 1], rows[leading]), leading)
+    decoy = np.pad(decoys, (0, count - len(decoys)), constant_values=np.median(decoys) if len(decoys) else 0)
 
-
-def _extend(leading: np.ndarray, count: int, otherwise: float) -> np.ndarray:
-    """A figure for every class: the classes beyond the leading ones get the usual one."""
-    return np.pad(leading, (0, count - len(leading)), constant_values=np.median(leading) if len(leading) else otherwise)
+    few, expected = count**-0.5, np.where(shots == 1, _OWN_SCORES[0], np.minimum(own, _OWN_SCORES[1]))
+    features = np.broadcast_arrays(1.0, few, expected, few * expected, own**4, look_alikes, decoy)
+    return ClassStatistics(floor, span, np.column_stack(features).astype(np.float32))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from numbers import Real
 
 from edgefsl_runtime.classifier.metric import MetricSettings
-from edgefsl_runtime.classifier.open_set import UnknownSettings
+from edgefsl_runtime.classifier.view import MIRRORED, PLAIN, TURNED, UPRIGHT
 from edgefsl_runtime.errors import InputError, ModelError
 from edgefsl_runtime.model.folder import Model
 
@@ -18,9 +18,23 @@ class Rule:
     metric: MetricSettings | None = field(default_factory=MetricSettings)
     """None gives the plain cosine of the papers."""
     augment: bool = True
+    turns: bool = True
+    """Whether an object is the same at any angle. Without `augment` it is known only as it was shown."""
+    mirrors: bool = True
+    """Likewise, whether it is the same as its mirror image."""
     base_classes: bool = True
     threshold: float | None = None
-    unknown: UnknownSettings = field(default_factory=UnknownSettings)
+    strictness: float | None = None
+    """None leaves the operating point to the gallery's calibration, if it has one."""
+
+    @property
+    def groups(self) -> tuple[tuple[int, ...], ...]:
+        """The groups of a view's rows that count in its class mean."""
+        return (UPRIGHT, *[MIRRORED] * self.mirrors, *[TURNED] * self.turns) if self.augment else ((PLAIN,),)
+
+    @property
+    def rows(self) -> list[int]:
+        return sorted(row for group in self.groups for row in group)
 
     @classmethod
     def choose(
@@ -30,16 +44,18 @@ class Rule:
         weights: str = "auto",
         metric: bool = True,
         augment: bool | None = None,
+        turns: bool = True,
+        mirrors: bool = True,
         base_classes: bool = True,
         threshold: float | None = None,
-        strictness: float = 0.5,
+        strictness: float | None = None,
     ) -> "Rule":
         """The rule for a user's options, which are those of `Recognizer`."""
         if weights not in WEIGHTS:
             raise InputError(f"weights must be one of {', '.join(WEIGHTS)}, not {weights!r}.")
         if threshold is not None and not (isinstance(threshold, Real) and -1 <= float(threshold) <= 1):
             raise InputError(f"The threshold is a cosine, from -1 to 1, not {threshold!r}.")
-        if not (isinstance(strictness, Real) and 0 <= float(strictness) <= 1):
+        if strictness is not None and not (isinstance(strictness, Real) and 0 <= float(strictness) <= 1):
             raise InputError(f"The strictness is from 0 to 1, not {strictness!r}.")
         if weights == "attention" and model.generator is None:
             raise ModelError(
@@ -52,7 +68,9 @@ class Rule:
             attention=attention,
             metric=MetricSettings() if metric and not attention else None,
             augment=not attention and (metric if augment is None else augment),
+            turns=turns,
+            mirrors=mirrors,
             base_classes=base_classes,
             threshold=threshold,
-            unknown=UnknownSettings(strictness=strictness),
+            strictness=strictness,
         )

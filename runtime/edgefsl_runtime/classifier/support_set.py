@@ -5,16 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from edgefsl_runtime.classifier.view import DECOYS, PLAIN, WITH_COPIES
+from edgefsl_runtime.classifier.view import DECOYS, MIRRORED, PLAIN, TURNED, UPRIGHT
 
 SAMPLED_VIEWS = 512
 _LEAST_VIEWS_EACH = 8
 
-# The rows of `Summary.vectors`.
-PLAIN_MEAN = 0
-AUGMENTED_MEAN = 1
-DECOY_MEANS = slice(2, 4)
-SUMMARY_ROWS = 4
+# Each row of `ClassSummary.vectors` is the mean of one group of rows over all the views.
+_GROUPS = ((PLAIN,), UPRIGHT, MIRRORED, TURNED, DECOYS[:1], DECOYS[1:])
+DECOY_MEANS = slice(4, 6)
+SUMMARY_ROWS = len(_GROUPS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +53,14 @@ def summarise(views: Iterable[np.ndarray]) -> np.ndarray:
     for vectors in views:
         total = total + vectors.astype(np.float64)
         count += 1
-    return (np.vstack([total[PLAIN], total[WITH_COPIES].mean(axis=0), total[DECOYS]]) / count).astype(np.float32)
+    return (np.stack([total[list(group)].mean(axis=0) for group in _GROUPS]) / count).astype(np.float32)
+
+
+def class_means(objects: Sequence[ClassSummary], groups: Sequence[tuple[int, ...]]) -> list[np.ndarray]:
+    """Each object's (D,) mean over its views and over the rows of these `groups`."""
+    sizes = np.array([len(group) * (group in groups) for group in _GROUPS], np.float32)
+    shares = sizes / sizes.sum()
+    return [shares @ each.vectors for each in objects]
 
 
 def plan_sample(objects: Sequence[ClassSummary]) -> list[tuple[ClassSummary, int]]:

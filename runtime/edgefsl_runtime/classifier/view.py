@@ -5,14 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-RECIPE = 1
+RECIPE = 2
 """Raise it with any change to what a view's rows or a summary's rows hold. Stored views are then embedded again."""
 
 # A view is embedded as these rows, in this order. The first is the same in every recipe.
 PLAIN = 0
-WITH_COPIES = slice(0, 9)
-DECOYS = slice(WITH_COPIES.stop, WITH_COPIES.stop + 2)
-ROWS_PER_VIEW = DECOYS.stop
+UPRIGHT = (PLAIN, 1, 4, 6, 7)
+MIRRORED = (2, 3, 5, 8)
+DECOYS = (9, 10)
+TURNED = (11, 12, 13, 14, 15, 16, 17)
+ROWS_PER_VIEW = 18
+UNCHANGED_ROWS = {1: 11}
+"""For an older recipe, how many of its first rows hold what they hold now."""
 
 
 @dataclass(frozen=True)

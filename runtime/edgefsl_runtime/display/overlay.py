@@ -33,7 +33,7 @@ class RateMeter:
 
 
 def annotate(result: Result, status: str = "") -> np.ndarray:
-    """A copy of the result's frame with each box, label and score, and a line of `status` along the bottom."""
+    """A copy of the result's frame with each box, label and confidence, and a line of `status` along the bottom."""
     image = result.image.copy()
     height = _line_height(image)
     for prediction in result.predictions:
@@ -42,9 +42,9 @@ def annotate(result: Result, status: str = "") -> np.ndarray:
         inset = max(1, height // 16)
         cv2.rectangle(image, (x1 + inset // 2, y1 + inset // 2), (x2 - inset, y2 - inset), colour, inset + 1)
         top = y1 - height if y1 >= height else y1
-        tag = _tag(prediction.label or "unknown", colour, height)
+        tag = _tag(prediction.label or prediction.status, colour, height)
         if prediction.candidates:
-            tag = np.hstack([tag, _tag(f"{prediction.score:.2f}", _DARK, height)])
+            tag = np.hstack([tag, _tag(f"{prediction.confidence:.0%}", _DARK, height)])
         _paste(image, tag, x1, top)
     if status:
         _paste(image, _tag(status, _DARK, height * 3 // 4), 0, len(image))

@@ -44,9 +44,9 @@ def random_head(dimension: int, classes: int, *, width: int | None = None, negat
 
     rng, width = np.random.default_rng(seed), width or dimension
     space = Space(0.3 * unit(draw(dimension)), draw(dimension, width))
-    rows, thresholds = unit(draw(classes, width)), np.zeros(classes, np.float32)
+    rows = unit(draw(classes, width))
     owners = np.zeros(negatives, np.int64)
-    return Head(tuple(map(str, range(classes))), space, rows, thresholds, unit(draw(negatives, width)), owners)
+    return Head(tuple(map(str, range(classes))), space, rows, unit(draw(negatives, width)), owners)
 
 
 def _try(embedder: Embedder, trial: str, head: Head, count: int, *, first: int) -> tuple[float, float]:

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import numpy as np
 
-from edgefsl_runtime.classifier.view import PLAIN, View
+from edgefsl_runtime.classifier.view import UNCHANGED_ROWS, View
 from edgefsl_runtime.embedding.embedder import Embedder
 from edgefsl_runtime.embedding.views import embed_stored
 from edgefsl_runtime.errors import SourceError
@@ -32,11 +32,11 @@ def update_recipe(gallery: Gallery, model: ModelIdentity, embedder: Embedder) ->
 
 
 def _renew(views: Iterable[View], embedder: Embedder) -> Iterator[View]:
-    """The plain row stays, since it was made from the original pixels, which are better than the stored picture."""
+    """Unchanged rows stay, since they were made from the original pixels, which beat the stored picture."""
     views, pictures = itertools.tee(views)
     for old, new in zip(views, embed_stored((view.jpeg for view in pictures), embedder), strict=True):
-        vectors = np.array(new.vectors)
-        vectors[PLAIN] = old.vectors[PLAIN]
+        vectors, kept = np.array(new.vectors), UNCHANGED_ROWS.get(old.recipe, 1)
+        vectors[:kept] = old.vectors[:kept]
         yield View(new.jpeg, vectors)
 
 

@@ -70,11 +70,8 @@ class EnrollReport:
 
 def labels_of(head: Head, embeddings: np.ndarray) -> list[str | None]:
     """The label that `head` gives each of (N, D) `embeddings`."""
-    ranking = head.rank(embeddings)
-    return [
-        head.names[at] if named else None
-        for at, named in zip(ranking.classes[:, 0], head.accepts(ranking), strict=True)
-    ]
+    matches = head.matches(head.rank(embeddings))
+    return [head.names[match.classes[0]] if head.decide(match).status == "named" else None for match in matches]
 
 
 def silenced(head: Head, probes: Probes) -> tuple[str, ...]:

@@ -31,7 +31,7 @@ EventKind = Literal["appeared", "left", "offline", "online"]
 
 @dataclass(frozen=True)
 class Event:
-    """An object came or went, or a camera did. The fields from `label` to `track` are for objects only."""
+    """An object came or went, or a camera did. `confidence`, and `label` to `track`, are for objects only."""
 
     kind: EventKind
     source: str
@@ -54,6 +54,7 @@ class Event:
     """The position of its source among those given."""
     timestamp: float = field(default_factory=seconds_since_1970, compare=False)
     """Seconds since 1970."""
+    confidence: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         fields = {
@@ -65,6 +66,7 @@ class Event:
             "timestamp": round(self.timestamp, 3),
             "label": self.label,
             "score": None if self.score is None else round(self.score, 6),
+            "confidence": None if self.confidence is None else round(self.confidence, 6),
             "box": self.box and list(self.box),
             **{key: getattr(self, key) for key in ("presentation", "region", "track", "message")},
         }
@@ -176,7 +178,16 @@ class EventDebouncer:
         assert named is not None
         region, track = (key, None) if named.track is None else (None, named.track)
         answer = (named.label, named.score, named.box)
-        return Event(kind, *self._clocks[lane], *answer, state.presentation, region, track, lane=lane)
+        return Event(
+            kind,
+            *self._clocks[lane],
+            *answer,
+            state.presentation,
+            region,
+            track,
+            lane=lane,
+            confidence=named.confidence,
+        )
 
 
 def debounce(items: Watch, debouncer: EventDebouncer) -> Generator[Event, None, None]:

@@ -10,6 +10,7 @@ from edgefsl_runtime.classifier.head import Head
 from edgefsl_runtime.detection.regions import Crops, Regions
 from edgefsl_runtime.pipeline.motion_gate import MotionGate
 from edgefsl_runtime.pipeline.predictor import Predictor
+from edgefsl_runtime.pipeline.smoothing import ScoreSmoother
 from edgefsl_runtime.results.predictions import Prediction, Result
 from edgefsl_runtime.sources.feed import Capture, Feed
 from edgefsl_runtime.sources.frames import Frame, Notice
@@ -27,6 +28,8 @@ _LONGEST_BATCH = 0.2  # seconds; on a slow device, a full batch would make every
 @dataclass
 class _Answer:
     crops: Crops
+    time: float
+    smoother: ScoreSmoother | None
     predictions: list[Prediction] = field(default_factory=list)
 
 
@@ -37,6 +40,7 @@ def recognise(
     current_head: Callable[[], Head],
     *,
     reuse: bool,
+    smooth: bool,
     reduced: bool = False,
 ) -> Watch:
     """With `reduced`, large JPEGs may be decoded small, and `Result.image` is then smaller than the boxes suggest."""
@@ -50,13 +54,15 @@ def recognise(
     any_live = any(source.is_live for source in sources)
     limit = 1 if any_live else predictor.embedder.batch_size
     last: dict[int, _Answer] = {}
+    smoothed = [smooth and not source.is_still for source in sources]
     head = current_head()
     with Feed(sources, preparer, min_side=regions.decode_side(predictor.size) if reduced else None) as feed:
         while (items := feed.take(limit, timeout=_IDLE_TICK)) is not None:
             if head is not (head := current_head()):
                 last.clear()
             started = time.monotonic()
-            answers, seen = _answer([item for item in items if isinstance(item, Capture)], last, predictor, head)
+            captures = [item for item in items if isinstance(item, Capture)]
+            answers, seen = _answer(captures, last, smoothed, predictor, head)
             if any_live and seen:
                 affordable = int(_LONGEST_BATCH * seen / max(time.monotonic() - started, 1e-6))
                 limit = max(1, min(predictor.embedder.batch_size, affordable))
@@ -77,17 +83,20 @@ def results_only(items: Watch) -> Iterator[Result]:
 
 
 def _answer(
-    captures: list[Capture[Crops]], last: dict[int, _Answer], predictor: Predictor, head: Head
+    captures: list[Capture[Crops]], last: dict[int, _Answer], smoothed: list[bool], predictor: Predictor, head: Head
 ) -> tuple[list[list[Prediction]], int]:
     """The predictions for each capture, and how many of them the network had to see."""
     answers, changed = [], []
     for capture in captures:
-        if capture.lane not in last or last[capture.lane].crops is not capture.prepared:
-            last[capture.lane] = _Answer(capture.prepared)
+        if (before := last.get(capture.lane)) is None or before.crops is not capture.prepared:
+            smoother = before.smoother if before else ScoreSmoother(head) if smoothed[capture.lane] else None
+            last[capture.lane] = _Answer(capture.prepared, capture.frame.time, smoother)
             changed.append(last[capture.lane])
         answers.append(last[capture.lane])
-    for answer, predictions in zip(changed, predictor.score([each.crops for each in changed], head), strict=True):
-        answer.predictions = predictions
+    for answer, matches in zip(changed, predictor.match([each.crops for each in changed], head), strict=True):
+        if answer.smoother:
+            matches = answer.smoother.update(matches, answer.crops.tracks, answer.time)
+        answer.predictions = predictor.decide(answer.crops, matches, head)
     return [list(answer.predictions) for answer in answers], len(changed)
 
 

@@ -4,13 +4,11 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
 
-import numpy as np
-
-from edgefsl_runtime.classifier.head import Head, Ranking
+from edgefsl_runtime.classifier.confidence import Match
+from edgefsl_runtime.classifier.head import Head
 from edgefsl_runtime.common.parallel import map_ahead
 from edgefsl_runtime.detection.regions import Crops, Regions
 from edgefsl_runtime.embedding.embedder import Embedder
-from edgefsl_runtime.results.boxes import Box, Detection
 from edgefsl_runtime.results.predictions import Candidate, Prediction
 from edgefsl_runtime.sources.photos import ImageLike, detached, is_one_item, load_image
 
@@ -34,58 +32,44 @@ class Predictor:
         while batch := list(islice(prepared, _IMAGES_AT_ONCE)):
             yield batch
 
-    def score(self, frames: Sequence[Crops], head: Head) -> list[list[Prediction]]:
-        """For each frame, a prediction for each of its regions. All the regions run as one batch."""
+    def predict(self, frames: Sequence[Crops], head: Head) -> list[list[Prediction]]:
+        """For each frame, a prediction for each of its regions."""
+        return [self.decide(*each, head) for each in zip(frames, self.match(frames, head), strict=True)]
+
+    def match(self, frames: Sequence[Crops], head: Head) -> list[list[Match]]:
+        """For each frame, the scores of each of its regions. All the regions run as one batch."""
         images = [image for crops in frames for image in crops.images]
-        regions = [
-            region for crops in frames for region in zip_longest(crops.boxes, crops.tracks or (), crops.detections)
-        ]
         if not images:
             return [[] for _ in frames]
         ranking = self.embedder.rank(images, head)
-        accepted = head.accepts(ranking)
+        matches = head.matches(ranking)
         if len(head.negatives) > ranking.negatives.shape[1]:
             # Only the nearest few negatives leave the device. If all of those are other objects', one that applies
             # may lie behind them. That is rare enough to embed again.
-            unsure = [
-                row
-                for row in range(len(images))
-                if accepted[row] and ranking.negative_scores[row, -1] > ranking.scores[row, 0]
-            ]
-            if unsure:
-                accepted[unsure] = head.accepts(head.rank(self.embedder.embed([images[index] for index in unsure])))
-        predictions = iter(
-            decide(ranking, accepted, head.names, regions, top=self._top, scale=self.embedder.model.manifest.scale)
-        )
-        return [list(islice(predictions, len(crops.boxes))) for crops in frames]
+            for row, last in enumerate(ranking.negative_scores[:, -1].tolist()):
+                if last > matches[row].scores[0] > matches[row].negative:
+                    (whole,) = head.matches(head.rank(self.embedder.embed([images[row]])))
+                    matches[row] = matches[row]._replace(negative=whole.negative)
+        remaining = iter(matches)
+        return [list(islice(remaining, len(crops.boxes))) for crops in frames]
 
+    def decide(self, crops: Crops, matches: Sequence[Match], head: Head) -> list[Prediction]:
+        """A prediction for each region of one frame."""
+        predictions = []
+        for match, box, track, detection in zip_longest(matches, crops.boxes, crops.tracks or (), crops.detections):
+            candidates = tuple(islice(self._candidates(match, head), self._top))
+            status, confidence = head.decide(match)
+            label, score = (
+                candidates[0].label if status == "named" else None,
+                candidates[0].score if candidates else 0.0,
+            )
+            predictions.append(
+                Prediction(label, score, box, candidates, track, detection, confidence=confidence, status=status)
+            )
+        return predictions
 
-def decide(
-    ranking: Ranking,
-    accepted: np.ndarray,
-    names: Sequence[str],
-    regions: Sequence[tuple[Box, int | None, Detection | None]],
-    *,
-    top: int,
-    scale: float | None,
-) -> list[Prediction]:
-    """A prediction for each row of `ranking`, whose box, track and detection are in `regions`."""
-    top = min(top, len(names))
-    rows = zip(
-        ranking.classes[:, :top].tolist(),
-        ranking.scores[:, :top].tolist(),
-        ranking.log_total[:, 0].tolist(),
-        accepted.tolist(),
-        regions,
-        strict=True,
-    )
-    predictions = []
-    for classes, scores, log_total, is_named, (box, track, detection) in rows:
-        scores = [max(-1.0, min(1.0, score)) for score in scores]
-        candidates = tuple(
-            Candidate(names[index], score, math.exp(min(0.0, scale * score - log_total)) if scale else None)
-            for index, score in zip(classes, scores, strict=True)
-        )
-        label = candidates[0].label if is_named else None
-        predictions.append(Prediction(label, scores[0] if top else 0.0, box, candidates, track, detection))
-    return predictions
+    def _candidates(self, match: Match, head: Head) -> Iterator[Candidate]:
+        scale = self.embedder.model.manifest.scale
+        for index, score in zip(match.classes, match.scores, strict=True):
+            probability = math.exp(min(0.0, scale * score - match.log_total)) if scale else None
+            yield Candidate(head.names[index], max(-1.0, min(1.0, score)), probability)

@@ -1,11 +1,14 @@
 """What recognition answers."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from edgefsl_runtime.results.boxes import Box, Detection
+
+Status = Literal["named", "ambiguous", "unknown"]
+"""`ambiguous` is a taught object, but which one is too close to call."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Candidate:
 @dataclass(frozen=True)
 class Prediction:
     label: str | None
-    """None for an unknown object."""
+    """None unless the `status` is `named`."""
     score: float
     """The best candidate's cosine; 0 when nothing is enrolled."""
     box: Box
@@ -34,10 +37,14 @@ class Prediction:
     """For an object that was found in a stream, a number that it keeps while it stays in view."""
     detection: Detection | None = field(default=None, repr=False, compare=False)
     """For an object that was found, what the finder saw. It is no part of the JSON."""
+    confidence: float = field(kw_only=True)
+    """From 0 to 1: how likely the best candidate is right, given that the thing shown may be untaught."""
+    status: Status = field(kw_only=True)
 
     def to_dict(self) -> dict[str, Any]:
         candidates = [candidate.to_dict() for candidate in self.candidates]
-        fields = {"label": self.label, "score": round(self.score, 6), "box": list(self.box), "candidates": candidates}
+        answer = {"label": self.label, "status": self.status, "confidence": round(self.confidence, 6)}
+        fields = {**answer, "score": round(self.score, 6), "box": list(self.box), "candidates": candidates}
         return fields if self.track is None else {**fields, "track": self.track}
 
 

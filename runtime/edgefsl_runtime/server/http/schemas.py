@@ -107,7 +107,7 @@ class EnrollResponse(EnrollReport):
 
 
 _JSON_FIELDS = [(each.name, each.type, field(default=each.default)) for each in fields(Prediction) if each.repr]
-_Prediction = make_dataclass("Prediction", _JSON_FIELDS)
+_Prediction = make_dataclass("Prediction", _JSON_FIELDS, kw_only=True)
 
 
 @dataclass(frozen=True)

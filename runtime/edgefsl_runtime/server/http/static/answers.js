@@ -45,8 +45,8 @@ async function correct() {
   crop.getContext("2d").drawImage(bitmap, -x1, -y1);
   const onname = (right) => {
     closeSheet();
-    if (wrong) learn(() => ask("correct", form({ image: picture, roi, wrong, right })));
-    else learn(() => ask("enroll", form({ images: picture, roi, name: right })));
+    if (wrong) learn((allow_twin) => ask("correct", form({ image: picture, roi, wrong, right, allow_twin })));
+    else learn((allow_twin) => ask("enroll", form({ images: picture, roi, name: right, allow_twin })));
   };
   const others = candidates.map((each) => each.label).filter((name) => name !== wrong);
   const reasons = h("div.views");

@@ -1,8 +1,9 @@
 // Talking to the server.
 
 export class Refusal extends Error {
-  constructor(message, status) {
+  constructor(message, status, twin) {
     super(message);
+    this.twin = twin;
     this.status = status;
   }
 }
@@ -21,7 +22,7 @@ export async function ask(path, body, { method = body ? "POST" : "GET", headers 
     throw new Refusal("The server cannot be reached.", 0);
   }
   const failure = await response.json().catch(() => ({}));
-  throw new Refusal(failure.error ?? `The server answered ${response.status}.`, response.status);
+  throw new Refusal(failure.error ?? `The server answered ${response.status}.`, response.status, failure.twin);
 }
 
 /** A form of the fields that have a value. A list gives one entry for each item. */

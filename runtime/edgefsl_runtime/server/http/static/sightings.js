@@ -21,7 +21,7 @@ function card({ id, source }) {
   const src = `api/sightings/${id}.jpg`;
   const teach = async (subject) => {
     closeSheet();
-    await learn(() => ask(`sightings/${id}/enroll`, subject));
+    await learn((allow_twin) => ask(`sightings/${id}/enroll`, { ...subject, allow_twin }));
     await refreshSightings();
   };
   const open = () => {

@@ -28,12 +28,15 @@ function render() {
       : "Turn the object while you hold. Or drag a box around it in the picture, or add photos.";
 }
 
+/** Whether a refusal was for a name that is nearly another's, and the user wants a second object all the same. */
+const insists = ({ twin }) => Boolean(twin) && confirm(`There is already “${twin}”. Is this a different object?`);
+
 /** Run `request`, which answers with one report or several, and show what came of it. */
 export const learn = reporting(async (request) => {
   learning++;
   render();
   try {
-    const reports = [await request()].flat();
+    const reports = [await request().catch((error) => (insists(error) ? request(true) : Promise.reject(error)))].flat();
     await refreshGallery();
     showReports(reports);
     return true;
@@ -68,11 +71,11 @@ async function press() {
     return toast("Type the object's name first.");
   }
   if (stage.box) {
-    const body = form({ name, images: stage.frame.picture, roi: `${inPicture(stage.box)}` });
-    return (await learn(() => ask("enroll", body))) && resume();
+    const fields = { name, images: stage.frame.picture, roi: `${inPicture(stage.box)}` };
+    return (await learn((allow_twin) => ask("enroll", form({ ...fields, allow_twin })))) && resume();
   }
   const started = ask(`cameras/${stage.camera}/lessons`, { name });
-  const own = (lesson = { started, start: performance.now(), ticker: setInterval(tick, 100) });
+  const own = (lesson = { name, started, start: performance.now(), ticker: setInterval(tick, 100) });
   $("report").hidden = true;
   render();
   started.catch(() => lesson === own && end());
@@ -90,12 +93,16 @@ function release() {
 }
 
 function end({ cancel = false } = {}) {
-  const { started, ticker } = lesson;
+  const { name, started, ticker } = lesson;
   clearInterval(ticker);
   lesson = null;
   const path = async () => `lessons/${(await started).lesson}`;
   if (cancel) reporting(async () => ask(await path(), null, { method: "DELETE" }))();
-  else learn(async () => ask(`${await path()}/finish`, {}));
+  else {
+    // The button is no longer held once a question has been answered, so the camera is then watched as for a tap.
+    const again = () => ask(`cameras/${stage.camera}/enroll`, { name, allow_twin: true, seconds: TAP_SECONDS });
+    learn(async (insisted) => (insisted ? again() : ask(`${await path()}/finish`, {})));
+  }
   render();
 }
 
@@ -106,7 +113,7 @@ function teachPhotos(images) {
   }
   const onname = (name) => {
     closeSheet();
-    learn(() => ask("enroll", form({ name, images })));
+    learn((allow_twin) => ask("enroll", form({ name, images, allow_twin })));
   };
   if (typedName()) return onname(typedName());
   openSheet(`Teach from ${plural(images.length, "photo")}`, nameForm({ label: "Its name", action: "Teach", onname }));
