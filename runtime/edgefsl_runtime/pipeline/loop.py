@@ -4,13 +4,12 @@ import logging
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
 
 from edgefsl_runtime.classifier.head import Head
 from edgefsl_runtime.detection.regions import Crops, Regions
+from edgefsl_runtime.pipeline.answering import Answerer
 from edgefsl_runtime.pipeline.motion_gate import MotionGate
 from edgefsl_runtime.pipeline.predictor import Predictor
-from edgefsl_runtime.pipeline.smoothing import ScoreSmoother
 from edgefsl_runtime.results.predictions import Prediction, Result
 from edgefsl_runtime.sources.feed import Capture, Feed
 from edgefsl_runtime.sources.frames import Frame, Notice
@@ -23,14 +22,6 @@ Watch = Generator[Result | Notice | None, None, None]
 
 _IDLE_TICK = 0.1
 _LONGEST_BATCH = 0.2  # seconds; on a slow device, a full batch would make every live frame in it old
-
-
-@dataclass
-class _Answer:
-    crops: Crops
-    time: float
-    smoother: ScoreSmoother | None
-    predictions: list[Prediction] = field(default_factory=list)
 
 
 def recognise(
@@ -51,18 +42,19 @@ def recognise(
             return MotionGate(own, predictor.size).prepare
         return lambda frame: own.prepare(frame.image, frame.size_wh, predictor.size)
 
+    def answerers_for(head: Head) -> list[Answerer]:
+        return [Answerer(predictor, head, smooth=smooth and not source.is_still) for source in sources]
+
     any_live = any(source.is_live for source in sources)
     limit = 1 if any_live else predictor.embedder.batch_size
-    last: dict[int, _Answer] = {}
-    smoothed = [smooth and not source.is_still for source in sources]
-    head = current_head()
+    answerers = answerers_for(head := current_head())
     with Feed(sources, preparer, min_side=regions.decode_side(predictor.size) if reduced else None) as feed:
         while (items := feed.take(limit, timeout=_IDLE_TICK)) is not None:
             if head is not (head := current_head()):
-                last.clear()
+                answerers = answerers_for(head)
             started = time.monotonic()
             captures = [item for item in items if isinstance(item, Capture)]
-            answers, seen = _answer(captures, last, smoothed, predictor, head)
+            answers, seen = _answer(captures, answerers, predictor, head)
             if any_live and seen:
                 affordable = int(_LONGEST_BATCH * seen / max(time.monotonic() - started, 1e-6))
                 limit = max(1, min(predictor.embedder.batch_size, affordable))
@@ -83,21 +75,13 @@ def results_only(items: Watch) -> Iterator[Result]:
 
 
 def _answer(
-    captures: list[Capture[Crops]], last: dict[int, _Answer], smoothed: list[bool], predictor: Predictor, head: Head
+    captures: list[Capture[Crops]], answerers: list[Answerer], predictor: Predictor, head: Head
 ) -> tuple[list[list[Prediction]], int]:
     """The predictions for each capture, and how many of them the network had to see."""
-    answers, changed = [], []
-    for capture in captures:
-        if (before := last.get(capture.lane)) is None or before.crops is not capture.prepared:
-            smoother = before.smoother if before else ScoreSmoother(head) if smoothed[capture.lane] else None
-            last[capture.lane] = _Answer(capture.prepared, capture.frame.time, smoother)
-            changed.append(last[capture.lane])
-        answers.append(last[capture.lane])
-    for answer, matches in zip(changed, predictor.match([each.crops for each in changed], head), strict=True):
-        if answer.smoother:
-            matches = answer.smoother.update(matches, answer.crops.tracks, answer.time)
-        answer.predictions = predictor.decide(answer.crops, matches, head)
-    return [list(answer.predictions) for answer in answers], len(changed)
+    questions = [answerers[each.lane].ask(each.prepared, each.frame.time) for each in captures]
+    scored = zip(captures, questions, predictor.match([each.unseen for each in questions], head), strict=True)
+    answers = [answerers[capture.lane].answer(question, matches) for capture, question, matches in scored]
+    return answers, sum(bool(each.fresh) for each in questions)
 
 
 def _result(capture: Capture[Crops], predictions: list[Prediction]) -> Result:

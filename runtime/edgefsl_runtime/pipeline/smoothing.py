@@ -30,10 +30,13 @@ class ScoreSmoother:
         self._head = head
         self._presentations: dict[int, _Presentation] = {}
 
-    def update(self, matches: Sequence[Match], tracks: Sequence[int] | None, time: float) -> list[Match]:
-        """The means, after a frame whose regions have these `matches`."""
+    def update(self, matches: Sequence[Match | None], tracks: Sequence[int] | None, time: float) -> list[Match]:
+        """The means, after a frame whose regions have these `matches`. None is a region that has not changed."""
         keys = range(len(matches)) if tracks is None else tracks
-        self._presentations = {key: self._add(key, match, time) for key, match in zip(keys, matches, strict=True)}
+        self._presentations = {
+            key: self._presentations[key] if match is None else self._add(key, match, time)
+            for key, match in zip(keys, matches, strict=True)
+        }
         return [each.mean for each in self._presentations.values()]
 
     def _add(self, key: int, match: Match, time: float) -> _Presentation:

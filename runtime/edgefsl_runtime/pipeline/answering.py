@@ -1,0 +1,63 @@
+"""One source's answers from frame to frame: which regions the network has to see, and what is said of each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgefsl_runtime.classifier.confidence import Match
+from edgefsl_runtime.classifier.head import Head
+from edgefsl_runtime.detection.regions import Crops
+from edgefsl_runtime.pipeline.predictor import Predictor
+from edgefsl_runtime.pipeline.smoothing import ScoreSmoother
+from edgefsl_runtime.results.predictions import Prediction
+
+
+@dataclass(frozen=True)
+class Question:
+    """A frame on its way through the network."""
+
+    crops: Crops
+    time: float
+    fresh: list[int]
+    """The positions of the regions whose pictures the network has not seen."""
+
+    @property
+    def unseen(self) -> Crops:
+        return Crops([self.crops.boxes[at] for at in self.fresh], [self.crops.images[at] for at in self.fresh])
+
+
+class Answerer:
+    """Lives on the loop's thread for as long as its head is current. Frames are asked, then answered, in order.
+
+    A region that comes with the very same array as before keeps its scores, and costs no run of the network.
+    """
+
+    def __init__(self, predictor: Predictor, head: Head, *, smooth: bool) -> None:
+        self._predictor, self._head = predictor, head
+        self._smoother = ScoreSmoother(head) if smooth else None
+        self._asked: dict[int, np.ndarray] = {}
+        self._matches: dict[int, Match] = {}
+        self._answered: Crops | None = None
+        self._predictions: list[Prediction] = []
+
+    def ask(self, crops: Crops, time: float) -> Question:
+        earlier, self._asked = self._asked, dict(zip(_keys(crops), crops.images, strict=True))
+        fresh = [at for at, (key, image) in enumerate(self._asked.items()) if earlier.get(key) is not image]
+        return Question(crops, time, fresh)
+
+    def answer(self, question: Question, matches: Sequence[Match]) -> list[Prediction]:
+        """A prediction for every region, given the `matches` of the fresh ones."""
+        crops, keys = question.crops, _keys(question.crops)
+        if crops is not self._answered:
+            fresh = dict(zip(question.fresh, matches, strict=True))
+            scores = [fresh[at] if at in fresh else self._matches[key] for at, key in enumerate(keys)]
+            if self._smoother:
+                scores = self._smoother.update([fresh.get(at) for at in range(len(keys))], keys, question.time)
+            self._matches = dict(zip(keys, scores, strict=True))
+            self._answered, self._predictions = crops, self._predictor.decide(crops, scores, self._head)
+        return list(self._predictions)
+
+
+def _keys(crops: Crops) -> Sequence[int]:
+    return range(len(crops.boxes)) if crops.tracks is None else crops.tracks
