@@ -7,7 +7,7 @@ from edgefsl_runtime.server import service
 from edgefsl_runtime.sources import reader
 from edgefsl_runtime.sources.frames import Unreachable
 from edgefsl_runtime.sources.source import Kind, Source
-from tests.server.rig import eventually, picture
+from tests.server.rig import FakeCamera, eventually, picture
 
 
 def test_reconnections_and_a_listener_that_never_reads_cost_nothing_lasting(serve, monkeypatch):
@@ -30,3 +30,19 @@ def test_reconnections_and_a_listener_that_never_reads_cost_nothing_lasting(serv
         early = usage_after(10)
         assert usage_after(110) <= early + 2
     assert len(server.service.events_after(0)) == 20
+
+
+def test_a_source_that_ends_takes_its_label_along_while_others_go_on(serve):
+    image, ending = picture(1), threading.Event()
+
+    def frames():
+        while not ending.wait(0.03):
+            yield image
+
+    server = serve(Source(Kind.MEMORY, "", "brief", frames(), live=True), FakeCamera(image).source)
+    server.enroll("mug", image)
+    eventually(lambda: server.present(0) == server.present(1) == ["mug"])
+    ending.set()
+    brief, other = eventually(lambda: not (now := server.get("status")["cameras"])[0]["online"] and now)
+    assert (brief["present"], brief["predictions"], brief["problem"]) == ([], [], "brief has ended.")
+    assert other["online"] and server.present(1) == ["mug"]

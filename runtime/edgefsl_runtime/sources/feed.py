@@ -154,6 +154,8 @@ class Feed(Generic[Prepared]):
         finally:
             with self._arrival:
                 lane.ended = True
+                if lane.source.is_live and not all(each.ended for each in self._lanes):  # or its last answer stands
+                    lane.waiting.append(Notice(lane.source.name, "offline", f"{lane.source.name} has ended."))
                 self._arrival.notify()
 
     def _prepare_and_offer(self, number: int, frame: Frame) -> None:
