@@ -9,12 +9,12 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from edgefsl_runtime.enrollment.checkup import GalleryCheck
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.gallery.history import describe_undo
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery
 from edgefsl_runtime.recognizer import Recognizer
 from edgefsl_runtime.server.http.schemas import Forgetting, Renaming, TheService, Undoing
+from edgefsl_runtime.verification.checkup import GalleryCheck
 
 router = APIRouter(prefix="/api/gallery", tags=["gallery"])
 

@@ -7,12 +7,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, File, Form, HTTPException, UploadFile
 
 from edgefsl_runtime.detection.regions import Regions
-from edgefsl_runtime.enrollment.checkup import SimilarView
 from edgefsl_runtime.enrollment.collecting import EnrollInput
 from edgefsl_runtime.server.http.schemas import TWIN_HELP, Answers, EnrollResponse, Teaching, TheService, Thing
 from edgefsl_runtime.server.http.uploads import enroll_slot, parse_boxes, predict_slot, saved
 from edgefsl_runtime.server.service import Service
 from edgefsl_runtime.sources.source import Kind, Source
+from edgefsl_runtime.verification.checkup import SimilarView
 
 _PHOTOS_AT_ONCE = 10
 

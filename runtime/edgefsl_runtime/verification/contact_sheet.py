@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 
 from edgefsl_runtime.common.atomic import replacing
-from edgefsl_runtime.enrollment.checkup import GalleryCheck, ObjectCheck
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.gallery.store import Gallery, Member
 from edgefsl_runtime.imaging.lettering import render_text
 from edgefsl_runtime.imaging.preprocess import resize_to
 from edgefsl_runtime.sources.photos import read_photo
+from edgefsl_runtime.verification.checkup import GalleryCheck, ObjectCheck
 
 MOST_OBJECTS = 200
 MOST_VIEWS = 12

@@ -1,0 +1,1 @@
+"""How well a gallery does: by its own views, and on labelled photos."""
