@@ -1,7 +1,12 @@
+import io
+import itertools
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from edgefsl_runtime.sources.photos import read_photo
+from tests.detection.waved import waved
 from tests.server.rig import CHROMIUM, CHROMIUM_ARGUMENTS, HARD_NAMES, FakeCamera, eventually, picture, png
 
 PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
@@ -198,3 +203,19 @@ def test_a_twin_name_is_pointed_out_and_can_be_insisted_on(visit, server):
     page.fill("#name", "BANANA")
     page.set_input_files("#photos", [{"name": "a.png", "mimeType": "image/png", "buffer": png(picture(3))[1]}])
     expect(page.locator("#report")).to_contain_text("Enrolled BANANA")
+
+
+def test_a_waved_object_is_shown_outlined_and_a_still_one_gets_advice(visit, server, camera):
+    page, frames = visit(server.url), itertools.cycle(waved("ball"))
+    page.fill("#name", "ball")
+    page.click("#hold", delay=1000)
+    expect(page.locator("#report.risky")).to_contain_text("move it from side to side")
+    button(page, "Undo").first.click()
+    camera.image = next(frames)
+    page.click("#hold")
+    while page.locator("#hold.recording").count():
+        camera.image = next(frames)
+        page.wait_for_timeout(100)
+    expect(page.locator("#report:not(.risky)")).to_contain_text("Enrolled ball")
+    shown = read_photo(io.BytesIO(server.http.get(page.locator("#report img").first.get_attribute("src")).content))
+    assert shown[:, :40].min() > 140 > next(frames)[:, :40].min()

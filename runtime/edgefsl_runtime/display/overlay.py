@@ -1,6 +1,7 @@
 """Drawing the answers on a frame."""
 
 import colorsys
+import textwrap
 import time
 import zlib
 from collections import deque
@@ -33,7 +34,7 @@ class RateMeter:
 
 
 def annotate(result: Result, status: str = "") -> np.ndarray:
-    """A copy of the result's frame with each box, label and confidence, and a line of `status` along the bottom."""
+    """A copy of the result's frame with each box, label and confidence, and `status` along the bottom."""
     image = result.image.copy()
     height = _line_height(image)
     for prediction in result.predictions:
@@ -47,7 +48,11 @@ def annotate(result: Result, status: str = "") -> np.ndarray:
             tag = np.hstack([tag, _tag(f"{prediction.confidence:.0%}", _DARK, height)])
         _paste(image, tag, x1, top)
     if status:
-        _paste(image, _tag(status, _DARK, height * 3 // 4), 0, len(image))
+        small = height * 3 // 4
+        letters = max(1, int(image.shape[1] / (0.38 * small)))  # a letter is about a third as wide as its line is high
+        lines = [line for part in status.splitlines() for line in textwrap.wrap(part, letters)]
+        for above, line in enumerate(reversed(lines), 1):
+            _paste(image, _tag(line, _DARK, small), 0, max(0, len(image) - above * small))
     return image
 
 

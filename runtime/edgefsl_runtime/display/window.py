@@ -12,6 +12,7 @@ import cv2
 
 from edgefsl_runtime.detection.regions import Regions
 from edgefsl_runtime.display.overlay import annotate
+from edgefsl_runtime.enrollment.collecting import LIVE_SECONDS
 from edgefsl_runtime.enrollment.session import EnrollmentSession
 from edgefsl_runtime.errors import EdgeFSLError, SourceError, TwinNameError
 from edgefsl_runtime.gallery.history import describe_undo
@@ -21,8 +22,7 @@ from edgefsl_runtime.sources.frames import Notice
 
 log = logging.getLogger(__name__)
 
-TEACHING_SECONDS = 2.0
-_MESSAGE_SECONDS = 4.0
+_MESSAGE_SECONDS = 4.0  # for each line
 _ENTER, _ESCAPE, _BACKSPACE = (10, 13), 27, (8, 127)
 _HELP = "T teach   U undo   Q quit"
 
@@ -59,7 +59,7 @@ class _Prompt:
 
     @property
     def watching(self) -> bool:
-        return time.monotonic() - self.start < TEACHING_SECONDS
+        return time.monotonic() - self.start < LIVE_SECONDS
 
 
 class Window:
@@ -167,7 +167,7 @@ class Window:
         except EdgeFSLError as error:
             message = str(error)
         log.info("%s", message)
-        self._message = (message.replace("\n", " "), time.monotonic() + _MESSAGE_SECONDS)
+        self._message = (message, time.monotonic() + _MESSAGE_SECONDS * len(message.splitlines()))
         return True
 
     def _draw(self, source: str) -> None:
@@ -176,7 +176,7 @@ class Window:
             twin = self._prompt.twin
             keys = f"{twin} exists. Enter makes a second object" if twin else "Enter keeps, Esc cancels"
             typed = f"Name: {self._prompt.name}" + ("" if self._prompt.named else f"_   {keys}")
-            status = f"{'Turn the object.  ' if self._prompt.watching else ''}{typed}"
+            status = f"{'Move it about.  ' if self._prompt.watching else ''}{typed}"
         elif self._task is not None:
             status = "Learning"
         else:

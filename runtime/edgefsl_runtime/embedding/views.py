@@ -3,7 +3,7 @@
 import io
 import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -11,6 +11,8 @@ import numpy as np
 from edgefsl_runtime.classifier.view import ROWS_PER_VIEW, View, digest_of
 from edgefsl_runtime.embedding.augment import expand
 from edgefsl_runtime.embedding.embedder import Embedder
+from edgefsl_runtime.embedding.restaging import restage
+from edgefsl_runtime.imaging.outline import outline_of, with_outline
 from edgefsl_runtime.imaging.preprocess import rescale, resize
 from edgefsl_runtime.sources.photos import read_photo
 
@@ -42,6 +44,10 @@ class Shot:
         picture = read_photo(io.BytesIO(jpeg))
         return cls(picture, resize(picture, size), jpeg)
 
+    def outlined(self, outline: np.ndarray) -> "Shot":
+        """The shot of only what lies inside `outline`: (N, 2) corners, as shares of the width and the height."""
+        return replace(self, stored=with_outline(self.jpeg(), outline), vectors=None)
+
     def jpeg(self) -> bytes:
         return (
             self.stored
@@ -63,10 +69,17 @@ def embed_shots(shots: Iterable[Shot], embedder: Embedder) -> Iterator[View]:
             image
             for shot, jpeg in zip(batch, jpegs, strict=True)
             if shot.vectors is None
-            for image in expand(shot.picture, shot.plain, int(digest_of(jpeg), 16))
+            for image in _rows(shot, jpeg)
         ]
         new = iter(embedder.embed(images).reshape(len(images) // ROWS_PER_VIEW, ROWS_PER_VIEW, -1) if images else ())
         yield from map(View, jpegs, (next(new) if shot.vectors is None else shot.vectors for shot in batch))
+
+
+def _rows(shot: Shot, jpeg: bytes) -> list[np.ndarray]:
+    seed = int(digest_of(jpeg), 16)
+    if (outline := outline_of(jpeg)) is not None:
+        return restage(shot.picture, shot.plain, outline, seed)
+    return expand(shot.picture, shot.plain, seed)
 
 
 def embed_stored(jpegs: Iterable[bytes], embedder: Embedder) -> Iterator[View]:

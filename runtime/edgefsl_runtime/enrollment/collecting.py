@@ -49,7 +49,7 @@ def first_seconds(items: Iterable[Frame | Notice], seconds: float | None) -> Ite
     for frame in (item for item in items if isinstance(item, Frame)):
         limit = seconds or (LIVE_SECONDS if frame.live else float("inf"))
         if start is None and frame.live:
-            log.info("Watching %s for %g seconds. Turn the object slowly.", frame.source, limit)
+            log.info("Watching %s for %g seconds. Move the object about, and turn it slowly.", frame.source, limit)
         start = start or frame.captured
         if (frame.captured - start if frame.live else frame.time) >= limit:  # MJPEG's stamps are made up
             return
@@ -67,6 +67,7 @@ class ShotReader:
     negative: bool = False
     frames: int = 0
     skipped: list[str] = field(default_factory=list)
+    advice: str | None = None
 
     def __post_init__(self) -> None:
         if self.regions.boxes == ():
@@ -107,6 +108,7 @@ class ShotReader:
                     break
             shots = session.shots()
         self.frames += session.frames
+        self.advice = self.advice or session.advice
         return shots
 
     def _read(self, source: Source) -> Generator[Frame, None, None]:

@@ -27,9 +27,10 @@ _MOST_CHECKED = 64  # of one name's new views
 
 
 class ShotSource(Protocol):
-    """What one name is taught from. `frames` and `skipped` are as in a report, once the shots have been read."""
+    """What one name is taught from. The attributes are as in a report, once the shots have been read."""
 
     frames: int
+    advice: str | None
 
     @property
     def skipped(self) -> Sequence[str]: ...
@@ -114,6 +115,7 @@ class Enroller:
         for member, source in sources:
             frames[member] += source.frames
             skipped[member] += source.skipped
+        advice = {member: source.advice for member, source in sources if source.advice}
         fit = self.head_cache.refresh()
         indices = {Member(name): index for index, name in enumerate(fit.head.names)}
         competing = [member for member in added if member in indices]
@@ -135,6 +137,7 @@ class Enroller:
                 negative=member.negative,
                 kept=tuple(digest for digest in has[member] if digest not in had[member]),
                 blocked=None if verb == "import" else self._obstacle(fit.head, member, given[member]),
+                advice=advice.get(member),
                 **clashes.get(member, {}),
             )
             for member, count in added.items()

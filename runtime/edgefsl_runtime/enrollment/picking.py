@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from edgefsl_runtime.classifier.view import PLAIN
+from edgefsl_runtime.detection.motion.outlines import outline_waved
 from edgefsl_runtime.embedding.embedder import Embedder
 from edgefsl_runtime.embedding.views import Shot, embed_shots
 
@@ -27,6 +28,8 @@ class ViewPicker:
 
     def __init__(self, embedder: Embedder, *, allow_dark: bool = False, stretch: int = 1) -> None:
         self.frames = 0
+        self.saw_no_motion = False
+        """Whether `pick` looked for a moving object, and found the scene still."""
         self._embedder = embedder
         self._allow_dark = allow_dark
         self._candidates: list[_RatedShot] = []
@@ -53,18 +56,29 @@ class ViewPicker:
             [view] = embed_shots([last.shot], self._embedder)
             self._candidates[-1] = replace(last, shot=replace(last.shot, stored=view.jpeg, vectors=view.vectors))
 
-    def pick(self) -> list[Shot]:
-        """The views worth keeping, in the order seen. None, if every frame is black."""
+    def pick(self, *, outline: bool = False) -> list[Shot]:
+        """The views worth keeping, in the order seen. None, if every frame is black.
+
+        With `outline`, an object that moves before a still scene is outlined, and frames without it are left out.
+        """
         lit = [each for each in self._candidates if self._allow_dark or np.percentile(each.shot.plain, 99.9) > _DARK]
         if not lit:
             return []
         settled = _after_exposure_settles(lit)
         enough = 0.6 * np.percentile([each.sharpness for each in settled], 75)
-        shots = [each.shot for each in settled if each.sharpness >= enough]
+        sharp = [index for index, each in enumerate(settled) if each.sharpness >= enough]
+        outlines: dict[int, np.ndarray] = {}
+        if outline:
+            waving = outline_waved([each.shot.picture for each in settled], sharp)
+            outlines, self.saw_no_motion = waving.outlines, waving.still
+        shots = [settled[index].shot for index in outlines or sharp]
         waiting = [shot.plain for shot in shots if shot.vectors is None]
         new = iter(self._embedder.embed(waiting) if waiting else ())
         embeddings = np.stack([next(new) if shot.vectors is None else shot.vectors[PLAIN] for shot in shots])
-        return [shots[index] for index in sorted(_covering(embeddings @ embeddings.T))]
+        # The room makes outlined frames look alike, but each gets copies of its own.
+        chosen = sorted(_covering(embeddings @ embeddings.T, 1.0 if outlines else _SAME_VIEW))
+        corners = list(outlines.values())
+        return [shots[index].outlined(corners[index]) if corners else shots[index] for index in chosen]
 
 
 def _sharpest(candidates: list[_RatedShot]) -> _RatedShot:
@@ -84,13 +98,13 @@ def _after_exposure_settles(candidates: list[_RatedShot]) -> list[_RatedShot]:
     return candidates[first:] if (steps > -0.02 * level).all() else candidates
 
 
-def _covering(similarity: np.ndarray) -> list[int]:
+def _covering(similarity: np.ndarray, same: float) -> list[int]:
     """Greedily, the views that bring the most frames close to a kept one. A stray frame helps few, so it comes last."""
     chosen: list[int] = []
     nearest = np.full(len(similarity), -1.0)
-    while len(chosen) < MOST_VIEWS and nearest.min() < _SAME_VIEW:
+    while len(chosen) < MOST_VIEWS and nearest.min() < same:
         gain = np.maximum(similarity, nearest).sum(axis=1)
-        chosen.append(int(np.where(nearest < _SAME_VIEW, gain, -np.inf).argmax()))
+        chosen.append(int(np.where(nearest < same, gain, -np.inf).argmax()))
         nearest = np.maximum(nearest, similarity[chosen[-1]])
         nearest[chosen[-1]] = 1
     return chosen

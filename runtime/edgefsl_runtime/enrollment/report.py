@@ -42,6 +42,8 @@ class EnrollReport:
     """What else a correction changed."""
     blocked: str | None = None
     """Why a picture that was just taught does not get the answer that was given for it, and the remedy."""
+    advice: str | None = None
+    """What to do, if the object could not be told from the scene."""
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -65,7 +67,7 @@ class EnrollReport:
             text += (
                 f"\nAt risk of being taken for {self.name}: {', '.join(self.at_risk)}. Add views that tell them apart."
             )
-        return "\n".join(filter(None, (text, *self.notes, self.blocked)))
+        return "\n".join(filter(None, (text, *self.notes, self.blocked, self.advice)))
 
 
 def labels_of(head: Head, embeddings: np.ndarray) -> list[str | None]:

@@ -21,6 +21,10 @@ from edgefsl_runtime.sources.photos import ImageLike, load_image
 _LIVE_RATE = 12  # frames a second that are taken from a camera; a second's worth may wait
 _LIVE_STRETCH = 3  # of which the sharpest is embedded ahead
 _MOST_TRACKS = 4
+NOTHING_MOVED = (
+    "No moving object was seen, so the whole scene was learnt. Unless the object fills the picture, "
+    "undo this and teach it again while you move it from side to side."
+)
 
 
 class EnrollmentSession:
@@ -35,10 +39,12 @@ class EnrollmentSession:
     ) -> None:
         self.frames = 0
         self.skipped: Sequence[str] = ()
+        self.advice: str | None = None
         self.stopped = threading.Event()
         """Set once it takes no more frames."""
         self._enroller, self._regions, self._negative, self._source = enroller, regions.following(), negative, source
         self._follows = regions.finder is not None and not negative  # all that is found in a negative is negative
+        self._outlines = regions.finder is None and not negative and len(regions.boxes or ()) <= 1
         self._pickers: dict[int, ViewPicker] = {}
         self._seen: Counter[int] = Counter()
         self._prominence: defaultdict[int, float] = defaultdict(float)
@@ -100,7 +106,10 @@ class EnrollmentSession:
             raise self._error
         # Something that lay there all along is the main object only until the real one is brought in.
         leading = [track for track, picker in self._pickers.items() if 2 * picker.frames > self._seen[track]]
-        if leading and (shots := self._pickers[max(leading, key=self._prominence.__getitem__)].pick()):
+        picker = self._pickers[max(leading, key=self._prominence.__getitem__)] if leading else None
+        if picker and (shots := picker.pick(outline=self._outlines)):
+            # Whoever drew a box has said where the object is.
+            self.advice = NOTHING_MOVED if picker.saw_no_motion and self._regions.is_whole else None
             return shots
         if self._follows:
             raise SourceError(f"{self._source} showed no object that stands out as the one to learn. {ADVICE}")

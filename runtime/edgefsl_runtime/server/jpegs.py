@@ -1,6 +1,7 @@
 """The pictures that viewers get."""
 
 import base64
+import io
 import json
 from dataclasses import replace
 
@@ -8,8 +9,10 @@ import cv2
 import numpy as np
 
 from edgefsl_runtime.display.overlay import annotate
+from edgefsl_runtime.imaging.outline import highlighted, outline_of
 from edgefsl_runtime.imaging.preprocess import rescale
 from edgefsl_runtime.results.predictions import Result
+from edgefsl_runtime.sources.photos import read_photo
 
 VIEW_SIDE = 960
 TILE_SIDE = 320
@@ -28,6 +31,12 @@ def frame_json(result: Result, *, full: bool = False) -> bytes:
     jpeg = encode(result.image, side=None, quality=95) if full else encode(result.image)
     fields = json.dumps({**result.to_dict(), "size": result.image.shape[1::-1]})
     return b'%b, "jpeg": "%b"}' % (fields[:-1].encode(), base64.b64encode(jpeg))
+
+
+def view_jpeg(stored: bytes) -> bytes:
+    """A stored view, with all but its object faded if it has an outline."""
+    outline = outline_of(stored)
+    return stored if outline is None else encode(highlighted(read_photo(io.BytesIO(stored)), outline))
 
 
 def tile_jpeg(result: Result) -> bytes:

@@ -10,6 +10,7 @@ from edgefsl_runtime.common.atomic import replacing
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.gallery.store import Gallery, Member
 from edgefsl_runtime.imaging.lettering import render_text
+from edgefsl_runtime.imaging.outline import highlighted, outline_of
 from edgefsl_runtime.imaging.preprocess import resize_to
 from edgefsl_runtime.sources.photos import read_photo
 from edgefsl_runtime.verification.checkup import GalleryCheck, ObjectCheck
@@ -47,7 +48,8 @@ def _strip(gallery: Gallery, each: ObjectCheck, doubtful: set[tuple[str, str]], 
     _write(strip, f"{each.name}  ({each.shots} views{accuracy})", _GAP, 0, _LINE)
     digests = sorted(gallery.digests(Member(each.name)), key=lambda digest: (each.name, digest) not in doubtful)
     for column, digest in enumerate(digests[:columns]):
-        picture = read_photo(io.BytesIO(gallery.picture(digest)), min_side=_TILE)
+        jpeg = gallery.picture(digest)
+        picture = highlighted(read_photo(io.BytesIO(jpeg), min_side=_TILE), outline_of(jpeg))
         height, width = (max(1, side * _TILE // max(picture.shape[:2])) for side in picture.shape[:2])
         left, top = _GAP + column * (_TILE + _GAP), _LINE + (_TILE - height) // 2
         strip[top : top + height, left : left + width] = resize_to(picture, width, height)

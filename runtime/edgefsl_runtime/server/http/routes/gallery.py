@@ -14,6 +14,7 @@ from edgefsl_runtime.gallery.history import describe_undo
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery
 from edgefsl_runtime.recognizer import Recognizer
 from edgefsl_runtime.server.http.schemas import Forgetting, Renaming, TheService, Undoing
+from edgefsl_runtime.server.jpegs import view_jpeg
 from edgefsl_runtime.verification.checkup import GalleryCheck
 
 router = APIRouter(prefix="/api/gallery", tags=["gallery"])
@@ -65,9 +66,9 @@ async def check(request: Request) -> GalleryCheck:
 
 @router.get("/views/{digest}.jpg", response_class=Response)
 def view_picture(service: TheService, digest: str) -> Response:
-    """A view's picture."""
+    """A view's picture. If its object has an outline, the rest is faded."""
     try:
-        return Response(service.recognizer.gallery.picture(digest), media_type="image/jpeg")
+        return Response(view_jpeg(service.recognizer.gallery.picture(digest)), media_type="image/jpeg")
     except InputError:
         raise HTTPException(404, "There is no such view.") from None
 

@@ -17,7 +17,7 @@ export const typedName = () => $("name").value.trim();
 function render() {
   const seconds = lesson && ((performance.now() - lesson.start) / 1000).toFixed(1);
   const idle = stage.box ? "Teach this box" : "Hold to teach";
-  $("hold").firstChild.data = lesson ? `Turn it slowly… ${seconds} s` : learning ? "Learning…" : idle;
+  $("hold").firstChild.data = lesson ? `Move it about… ${seconds} s` : learning ? "Learning…" : idle;
   $("hold").disabled = $("empty").disabled = !lesson && (learning > 0 || !stage.frame);
   $("hold").classList.toggle("recording", Boolean(lesson));
   $("stage").classList.toggle("recording", (stage.recording = Boolean(lesson)));
@@ -25,7 +25,7 @@ function render() {
     ? "Only what is in the box is learnt. Drag again to change it, or tap the picture to go back."
     : stage.finds
       ? "Show the object alone and turn it while you hold. Or tap its box in the picture, or add photos."
-      : "Turn the object while you hold. Or drag a box around it in the picture, or add photos.";
+      : "Move the object about and turn it while you hold. Or drag a box around it in the picture, or add photos.";
 }
 
 /** Whether a refusal was for a name that is nearly another's, and the user wants a second object all the same. */
@@ -57,7 +57,7 @@ function showReports(reports) {
     h("div.views", {}, kept.slice(0, 16).map((digest) => h("img", { src: viewUrl(digest), alt: "A kept view" }))),
     h("div.heading", {}, text, steps > 0 && h("button", { onclick }, "Undo")),
   );
-  $("report").className = skipped.length || reports.some((each) => each.at_risk.length) ? "risky" : "";
+  $("report").className = skipped.length || reports.some((each) => each.at_risk.length || each.advice) ? "risky" : "";
   $("report").hidden = false;
   $("report").scrollIntoView({ block: "nearest", behavior: "smooth" });
 }
