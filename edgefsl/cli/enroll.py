@@ -1,7 +1,8 @@
 """`edgefsl enroll`."""
 
 import os
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,9 @@ from edgefsl.cli.output import print_reports, progress_bar
     type=click.FloatRange(0, min_open=True),
     help="How much of a video or camera to watch. [default: 3 of a camera, all of a file]",
 )
-@click.option("--folders", type=PATH, help="Teach each subfolder as an object, in one change.")
+@click.option(
+    "--folders", type=PATH, help="Teach each subfolder, or each class of a COCO or YOLO data set, in one change."
+)
 @click.option("--not", "negative", is_flag=True, help="The sources show something that is not NAME.")
 @click.option("--empty", is_flag=True, help="The sources show the scene with no object. Takes no NAME.")
 @click.option("--server", metavar="URL", help="Teach a running `edgefsl serve`: with no SOURCE, from its camera.")
@@ -48,7 +51,7 @@ def command(
 
     A SOURCE is a photo, a folder, a video, a camera index, a stream's URL or a GStreamer pipeline.
     """
-    from edgefsl_runtime.enrollment.collecting import class_folders
+    from edgefsl_runtime.enrollment.collecting import folder_objects
     from edgefsl_runtime.enrollment.report import EnrollReport
     from edgefsl_runtime.results.names import clean_name
     from edgefsl_runtime.sources.source import parse_source, parse_sources
@@ -56,8 +59,10 @@ def command(
     objects: Any
     if folders is not None:
         if arguments or negative or empty:
-            raise click.UsageError("--folders takes the names from its subfolders; give nothing else.")
-        objects = class_folders(folders)
+            raise click.UsageError("--folders takes the names from its subfolders or labels; give nothing else.")
+        objects = folder_objects(folders)
+        if (roi or find) and not all(isinstance(each, list) for each in objects.values()):
+            raise click.UsageError("The labels already say where each object is; leave out --roi and --find.")
     else:
         if len(arguments) < (not empty) + (server is None) or (empty and negative):
             raise click.UsageError("Give NAME SOURCE..., or --empty SOURCE..., or --folders DIR.")
@@ -79,7 +84,12 @@ def command(
             report
             for each, given in objects.items()
             for report in client.enroll(
-                each, list(map(parse_source, given)), camera=camera, negative=negative, allow_twin=allow_twin, **how
+                each,
+                list(map(parse_source, _as_files(given))),
+                camera=camera,
+                negative=negative,
+                allow_twin=allow_twin,
+                **how,
             )
         )
     elif negative or empty:
@@ -88,6 +98,18 @@ def command(
         progress = progress_bar("objects") if folders else iter
         reports = open_recognizer(options).enroll_many(objects, allow_twin=allow_twin, progress=progress, **how)
     print_reports(reports, as_json=as_json)
+
+
+def _as_files(given: Iterable[Any]) -> Iterator[Any]:
+    """Sources as they are, and crops as files that last until the command ends, since a server is sent files."""
+    import cv2
+    import numpy as np
+
+    folder = Path(click.get_current_context().with_resource(tempfile.TemporaryDirectory()))
+    for number, each in enumerate(given):
+        if isinstance(each, np.ndarray):
+            (folder / f"{number}.png").write_bytes(cv2.imencode(".png", each)[1].tobytes())
+        yield folder / f"{number}.png" if isinstance(each, np.ndarray) else each
 
 
 def _is_a_source(name: str) -> bool:

@@ -16,7 +16,8 @@ def command() -> None:
 @command.command("list")
 @json_option
 def list_presets(as_json: bool) -> None:
-    """List the presets."""
+    """List the presets, and the accurate finder."""
+    from edgefsl_runtime.model.finders.store import OWLVIT, OWLVIT_NAME, OWLVIT_SIDE, owlvit_file
     from edgefsl_runtime.model.folder import MANIFEST_FILE
     from edgefsl_runtime.model.manifest import Manifest
     from edgefsl_runtime.model.presets import PRESET_FOLDER, PRESETS, is_cached, weights_of
@@ -31,6 +32,8 @@ def list_presets(as_json: bool) -> None:
         rows.append(
             {"name": name, **about, "megabytes": sum(each.megabytes for each in weights), "cached": is_cached(preset)}
         )
+    about = {"model": OWLVIT.repository.partition("/")[2], "size": OWLVIT_SIDE, "licence": "apache-2.0"}
+    rows.append({"name": OWLVIT_NAME, **about, "megabytes": OWLVIT.megabytes, "cached": owlvit_file().exists()})
     if as_json:
         for row in rows:
             print_json(row)
@@ -43,10 +46,11 @@ def list_presets(as_json: bool) -> None:
 @click.option("--out", type=PATH, help="Also copy the model folder here.")
 @json_option
 def pull(name: str, out: Path | None, as_json: bool) -> None:
-    """Fetch a preset, so that it works offline."""
+    """Fetch a preset or `accurate-finder`, so that it works offline."""
     from edgefsl_runtime.embedding.loading import pull_preset
+    from edgefsl_runtime.model.finders.store import OWLVIT_NAME, pull_owlvit
 
-    folder = pull_preset(name, out)
+    folder = pull_owlvit(out) if name == OWLVIT_NAME else pull_preset(name, out)
     print_outcome(f"{name} is in {folder}.", {"name": name, "folder": str(folder)}, as_json=as_json)
 
 

@@ -115,9 +115,9 @@ region_options = group_options(
     click.option(
         "--finder",
         default="auto",
-        metavar="|".join(["auto", *FINDERS]),
+        metavar="|".join([*FINDERS, "FILE.onnx"]),
         callback=_callback(resolve_finder),
-        help="How --find looks.",
+        help="How --find looks. `accurate` downloads 358 MB once.",
     ),
 )
 rule_options = group_options(

@@ -54,7 +54,7 @@ def test_a_finder_of_boxes_teaches_names_and_tracks(calls, tiny_model):
 
 
 def test_the_command_line_takes_its_name_and_searches_once(calls, tiny, edgefsl, tmp_path):
-    tiny.enroll("left", scene(1))
+    tiny.enroll("left", PAIR[:, :67])  # the box, with its margin
     [photo] = save_photos(tmp_path / "photos", [PAIR])
     [record] = edgefsl("predict", photo, "--find", "--finder", "halves", "--explain", "--json").records
     assert record["predictions"][0]["views"][0]["score"] > 0.99

@@ -84,8 +84,8 @@ class Head:
             matches.append(Match(classes[:count], scores[:count], next(applying, -1.0), log_total))
         return matches
 
-    def decide(self, match: Match) -> Decision:
-        return self.decider.decide(match) if self.decider else Decision("unknown", 0.0)
+    def decide(self, match: Match, objectness: float = 1.0) -> Decision:
+        return self.decider.decide(match, objectness) if self.decider else Decision("unknown", 0.0)
 
     def _cosines(self, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         queries = unit(self.space.project(embeddings))

@@ -10,7 +10,8 @@ from edgefsl_runtime.imaging.preprocess import resize, resize_to
 from edgefsl_runtime.results.boxes import Box, Detection
 
 _GREY = 128
-_MARGIN = 0.12  # on each side, as a share of the box
+_MARGIN = 0.12  # on each side of an outline, as a share of its box
+_BOX_MARGIN = 0.04
 _MOST_WIDENING = 1.25  # towards a square. A long object stays squashed, as it is in a crop that someone teaches.
 _PICTURE_SIDE = 384
 _MATTE_SIDE = 48
@@ -27,7 +28,7 @@ def cut_out(
 
     `mattes` remembers where the surface was cut away, so that noise does not change a still object's picture.
     """
-    x1, y1, x2, y2 = found.box if found.outline is None else _window(found.box)
+    x1, y1, x2, y2 = loosened(found.box, image) if found.outline is None else _window(found.box)
     window_wh = x2 - x1, y2 - y1
     pixels = image[max(y1, 0) : y2, max(x1, 0) : x2]
     if pixels.shape[1::-1] != window_wh:
@@ -47,6 +48,13 @@ def cut_out(
 def picture_of(image: np.ndarray, found: Detection) -> np.ndarray:
     """The uint8 BGR picture that is stored of an object in a frame."""
     return cut_out(image, found, _PICTURE_SIDE, squash=False)
+
+
+def loosened(box: Box, image: np.ndarray) -> Box:
+    """With a little room, as someone would crop it, and so that a box that is slightly off loses nothing."""
+    x1, y1, x2, y2 = box
+    across, down = round(_BOX_MARGIN * (x2 - x1)), round(_BOX_MARGIN * (y2 - y1))
+    return max(x1 - across, 0), max(y1 - down, 0), min(x2 + across, image.shape[1]), min(y2 + down, image.shape[0])
 
 
 def _window(box: Box) -> Box:

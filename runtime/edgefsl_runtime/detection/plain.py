@@ -6,7 +6,7 @@ import numpy as np
 from edgefsl_runtime.detection.finder import Finder
 from edgefsl_runtime.detection.surface import SQUARE, ForegroundMap, foreground_map
 from edgefsl_runtime.imaging.preprocess import resize_to
-from edgefsl_runtime.results.boxes import Detection
+from edgefsl_runtime.results.boxes import Detection, prominence_of
 
 MOST_OBJECTS = 64
 _SEARCHED_PIXELS = 160 * 100
@@ -16,33 +16,53 @@ _LEAST_AREA = 10  # searched pixels that differ so clearly
 _MOST_AT_EDGE = 0.36  # of an outline; with more along the picture's edge, it is the end of the table
 _PRINT = 0.33  # of a patch; when less is solid, that is the print on a pale object and the rest is no shadow
 _SPECK = 0.2  # of the mean piece in a patch; a lighter one is a mark in its shadow
-_MIDDLE = 0.3  # of the picture; this far from its centre, an object is a third as prominent
+_WIDE_STRETCH = 0.12  # of what the objects leave free
+_PLAIN = 0.33  # of the same; a surface is plain if this much lies in wide stretches, clear of any edge
+_ALL_CLEAR = 0.9  # or if this much is clear, however finely the objects divide it
 
-_Piece = tuple[np.ndarray, float]
-"""An (N, 2) convex outline, and its weight: the area, with faint parts counting less."""
+_Piece = tuple[np.ndarray, float, float]
+"""An (N, 2) convex outline, its weight, which is the area with faint parts counting less, and its solidity."""
 
 
 class PlainFinder(Finder):
+    quick = True
+
     def find(self, image: np.ndarray) -> list[Detection]:
         return locate(image)
 
 
 def locate(image: np.ndarray) -> list[Detection]:
+    return survey(image)[0]
+
+
+def survey(image: np.ndarray) -> tuple[list[Detection], bool]:
+    """The objects, and whether the rest of the picture is plain enough for them to be trusted."""
     height, width = image.shape[:2]
     scale = min(1.0, (_SEARCHED_PIXELS / (height * width)) ** 0.5)
     columns, rows = round(width * scale), round(height * scale)
     if min(columns, rows) < _LEAST_SIDE or (foreground := foreground_map(resize_to(image, columns, rows))) is None:
-        return []
+        return [], False
     pixel = np.array([width / columns, height / rows])
-    found = []
-    for hull, weight in _objects(foreground):
+    found, objects = [], _objects(foreground)
+    for hull, weight, solidity in objects:
         corners = np.array([hull.min(axis=0), hull.max(axis=0) + 1])
         x1, y1, x2, y2 = np.rint(corners * pixel).astype(int).ravel().tolist()
-        aside = np.square((corners.mean(axis=0) / (columns, rows) - 0.5) / _MIDDLE).sum()
         outline = ((hull + 0.5) * pixel).astype(np.float32)
-        prominence = weight / scale**2 / (1 + 2 * aside)
-        found.append(Detection((x1, y1, x2, y2), outline=outline, precision=1 / scale, prominence=prominence))
-    return sorted(found, key=lambda each: each.box)
+        prominence = prominence_of(weight / scale**2, corners.mean(axis=0) / (columns, rows))
+        found.append(Detection((x1, y1, x2, y2), 1.0, outline, 1 / scale, prominence, solidity))
+    return sorted(found, key=lambda each: each.box), _is_plain(foreground.edges, objects)
+
+
+def _is_plain(edges: np.ndarray, objects: list[_Piece]) -> bool:
+    free = np.full_like(edges, 255)
+    for hull, *_ in objects:
+        cv2.fillConvexPoly(free, hull, (0,))
+    free = cv2.erode(free, SQUARE, iterations=2)
+    clear = cv2.subtract(free, cv2.dilate(edges & free, SQUARE, iterations=3))
+    if cv2.countNonZero(clear) > _ALL_CLEAR * (room := max(cv2.countNonZero(free), 1)):
+        return True
+    shares = cv2.connectedComponentsWithStats(clear, connectivity=4)[2][1:, cv2.CC_STAT_AREA] / room
+    return bool(shares[shares > _WIDE_STRETCH].sum() > _PLAIN)
 
 
 def _objects(foreground: ForegroundMap) -> list[_Piece]:
@@ -51,9 +71,9 @@ def _objects(foreground: ForegroundMap) -> list[_Piece]:
     # A piece inside another's outline is a part of it, unless that other reaches in from outside, as an arm does.
     taken = np.zeros_like(solid)
     objects = []
-    for hull, weight in sorted(pieces, key=lambda piece: -piece[1])[:MOST_OBJECTS]:
-        if not taken[hull[:, 1], hull[:, 0]].all():
-            objects.append((hull, weight))
+    for piece in sorted(pieces, key=lambda piece: -piece[1])[:MOST_OBJECTS]:
+        if not taken[(hull := piece[0])[:, 1], hull[:, 0]].all():
+            objects.append(piece)
             if not _at_edge(hull, taken.shape).any():
                 cv2.fillConvexPoly(taken, hull, 1)
     return objects
@@ -68,9 +88,14 @@ def _pieces_of(patch: np.ndarray, solid: np.ndarray, strength: np.ndarray) -> li
     area = sum(len(values) for _, values in blobs)
     if 0 < area < _PRINT * np.count_nonzero(inside) and not _at_edge(patch, solid.shape).any():
         blobs = [(patch, _within(patch, strength))]
-    pieces = [(cv2.convexHull(each)[:, 0], float(np.minimum(values, 4 * _CLEAR).sum())) for each, values in blobs]
-    least = _SPECK * sum(weight for _, weight in pieces) / max(len(pieces), 1)
-    return [(hull, weight) for hull, weight in pieces if weight > least]
+    pieces = []
+    for outline, values in blobs:
+        hull = cv2.convexHull(outline)[:, 0]
+        # An outline of whole pixels is ragged by about half of one, all the way round.
+        solidity = (cv2.contourArea(outline) + len(outline) / 3) / max(cv2.contourArea(hull), 1)
+        pieces.append((hull, float(np.minimum(values, 4 * _CLEAR).sum()), min(solidity, 1.0)))
+    least = _SPECK * sum(piece[1] for piece in pieces) / max(len(pieces), 1)
+    return [piece for piece in pieces if piece[1] > least]
 
 
 def _without_seams(foreground: ForegroundMap) -> tuple[np.ndarray, np.ndarray]:

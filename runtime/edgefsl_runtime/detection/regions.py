@@ -1,6 +1,6 @@
 """Which parts of a frame are looked at."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from edgefsl_runtime.detection.cutout import Mattes, cut_out, picture_of
 from edgefsl_runtime.detection.finder import Finder
+from edgefsl_runtime.detection.suppression import distinct
 from edgefsl_runtime.detection.tracking import Tracker
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.imaging.preprocess import resize
@@ -94,15 +95,34 @@ class Regions:
             crops.append((clipped, image[y1:y2, x1:x2]))
         return crops
 
-    def search(self, image: np.ndarray) -> dict[int, Detection]:
-        """The objects inside the boxes, by track number if they are followed and else by position."""
-        if self.finder is None:
-            return {}
+    def glance(self, image: np.ndarray) -> list[Detection] | None:
+        """The objects inside the boxes, if this frame allows that quickly enough for every frame. Otherwise None."""
+        return self._gather(image, self.finder.glance) if self.finder else []
+
+    def proposals(self, image: np.ndarray) -> list[Detection]:
+        """All that may be an object inside the boxes. It may take long, and naming has to choose among them."""
+        return (self.finder and self._gather(image, self.finder.find)) or []
+
+    def objects(self, image: np.ndarray) -> list[Detection]:
+        """The likely objects inside the boxes, each once, where there are no names to choose by."""
+        found = self.glance(image)
+        return distinct(self.proposals(image)) if found is None else found
+
+    def _gather(
+        self, image: np.ndarray, look: Callable[[np.ndarray], list[Detection] | None]
+    ) -> list[Detection] | None:
         found: list[Detection] = []
         for box, pixels in self.crop(image):
-            inside = [each.moved(*box[:2]) for each in self.finder.find(pixels)]
-            # Boxes may overlap, and an object in both is still one.
+            if (inside := look(pixels)) is None:
+                return None
+            # Boxes may overlap, and an object in both is still one. Suppression sees to those with no outline.
+            inside = [each.moved(*box[:2]) for each in inside]
             found += [each for each in inside if not any(_coincide(each, earlier) for earlier in found)]
+        return found
+
+    def search(self, image: np.ndarray) -> dict[int, Detection]:
+        """The `objects`, by track number if they are followed and else by position."""
+        found = self.objects(image)
         return self.tracker.update(found) if self.tracker else dict(enumerate(found))
 
     def pictures(self, image: np.ndarray) -> list[np.ndarray]:
@@ -111,10 +131,11 @@ class Regions:
         return found or [pixels for _, pixels in self.crop(image)]
 
     def pointed_at(self, image: np.ndarray) -> list[np.ndarray]:
-        """One picture for each box that a user drew: the found object that fills it, or else its pixels."""
-        found = self.finder.find(image) if self.finder else []  # in the whole frame: a tight box shows no surface
-        if self.boxes is None and (main := main_object(found)):
+        """One picture for each box that a user drew: the outlined object that fills it, or else its pixels."""
+        if self.boxes is None and (main := main_object(self.objects(image))):
             return [picture_of(image, main)]
+        # Only an outline improves on a drawn box. It is sought in the whole frame, as a tight box shows no surface.
+        found = Regions(None, self.finder).glance(image) or []
         pictures = []
         for box, pixels in self.crop(image):
             inside = [each for each in found if overlap(each.box, box) > 0.8 and 0.3 < area(each.box) / area(box) < 1.5]
@@ -144,6 +165,8 @@ def main_object(found: Iterable[Detection]) -> Detection | None:
 
 def _coincide(one: Detection, other: Detection) -> bool:
     """Whether most of the smaller of two objects lies inside the other."""
+    if one.outline is None and other.outline is None:
+        return False
     shared = cv2.intersectConvexConvex(one.polygon, other.polygon)[0]
     return 2 * shared > min(cv2.contourArea(one.polygon), cv2.contourArea(other.polygon))
 

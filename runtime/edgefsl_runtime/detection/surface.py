@@ -7,6 +7,7 @@ import numpy as np
 
 SQUARE = np.ones((3, 3), np.uint8)
 _LEAST_STEP = np.array([8, 5, 5])  # Y, Cr, Cb levels across three pixels; light changes more slowly than this
+_CLEAR_STEP = (14, 9, 9)
 _TIMES_GRAIN = 3.0
 DEEPEST_SHADOW = 0.4  # of the lit surface's brightness
 _DARK = 32  # grey levels, under which a hue is mostly noise
@@ -22,6 +23,8 @@ class ForegroundMap:
     """float32, in units of the smallest difference that counts. 0 on the surface itself."""
     solid: np.ndarray
     """bool: differs in a way that a shadow or a patch of light does not."""
+    edges: np.ndarray
+    """uint8, not 0 where the colour changes clearly, and by more than a joint or the grain."""
 
 
 def foreground_map(small: np.ndarray) -> ForegroundMap | None:
@@ -29,7 +32,9 @@ def foreground_map(small: np.ndarray) -> ForegroundMap | None:
     colours = _untinted(small)
     steps = cv2.morphologyEx(colours, cv2.MORPH_GRADIENT, SQUARE)
     grain = median_colour(steps[::3, ::3])
-    bare = _bare(colours, steps, tuple(np.maximum(_LEAST_STEP, _TIMES_GRAIN * grain).tolist()))
+    # The median takes out joints and seams, which would cut one surface into many.
+    seamless = cv2.morphologyEx(cv2.medianBlur(colours, 5), cv2.MORPH_GRADIENT, SQUARE)
+    bare = _bare(seamless, steps, tuple(np.maximum(_LEAST_STEP, _TIMES_GRAIN * grain).tolist()))
     if not bare.any():
         return None
     units = np.maximum(_LEAST_STEP, _TIMES_GRAIN / 2 * grain).tolist()
@@ -53,7 +58,8 @@ def foreground_map(small: np.ndarray) -> ForegroundMap | None:
     sharp = steps[..., 0] > np.maximum(_SHARP * wide_step - units[0] / 2, units[0])
     extreme = ((light < DEEPEST_SHADOW) | (light > 1 / DEEPEST_SHADOW)) & (change > _DARK)
     strength = np.maximum(hue, change / units[0]) * (bare == 0)
-    return ForegroundMap(strength, (strength > 1) & ((hue > 1) | sharp | extreme))
+    edges = cv2.bitwise_not(cv2.inRange(seamless, (0, 0, 0), _CLEAR_STEP))
+    return ForegroundMap(strength, (strength > 1) & ((hue > 1) | sharp | extreme), edges)
 
 
 def median_colour(pixels: np.ndarray) -> np.ndarray:
@@ -71,10 +77,8 @@ def _untinted(small: np.ndarray) -> np.ndarray:
     return cv2.transform(colours, shear)
 
 
-def _bare(colours: np.ndarray, steps: np.ndarray, most_step: tuple[float, ...]) -> np.ndarray:
+def _bare(seamless: np.ndarray, steps: np.ndarray, most_step: tuple[float, ...]) -> np.ndarray:
     """uint8, 1 on the smooth stretches that touch two sides of the picture or more, as a table or a wall does."""
-    # The median takes out joints and seams, which would cut one surface into many.
-    seamless = cv2.morphologyEx(cv2.medianBlur(colours, 5), cv2.MORPH_GRADIENT, SQUARE)
     # Eroded, so that the surface does not seep into an object through a gap in a faint outline.
     # The rim is spared, for a sliver of floor or wall beyond the table.
     smooth = cv2.inRange(seamless, (0, 0, 0), most_step)

@@ -1,7 +1,7 @@
 """Gathering the shots of one object from whatever the user gave."""
 
 import logging
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +12,7 @@ from PIL import Image
 
 from edgefsl_runtime.detection.regions import Regions
 from edgefsl_runtime.embedding.views import Shot, decode_side
+from edgefsl_runtime.enrollment.annotations import crops_by_name, read_annotations
 from edgefsl_runtime.enrollment.enroller import Enroller
 from edgefsl_runtime.enrollment.session import EnrollmentSession
 from edgefsl_runtime.enrollment.subject import ADVICE, PhotoSubjects
@@ -28,6 +29,12 @@ VIDEO_SUFFIXES = frozenset((".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"))
 
 EnrollInput = photos.ImageLike | SourceLike | Iterable[photos.ImageLike | SourceLike]
 """An image or a source, or several. Every image and photo is kept; a run of frames gives a few views."""
+
+
+def folder_objects(folder: Path) -> Mapping[str, Iterable[Path | np.ndarray]]:
+    """What teaches each object: the crops of a folder that is labelled for a detector, or else its subfolder."""
+    annotations = read_annotations(folder)
+    return class_folders(folder) if annotations is None else crops_by_name(annotations)
 
 
 def class_folders(folder: Path) -> dict[str, list[Path]]:
@@ -96,7 +103,7 @@ class ShotReader:
     def _from_photo(self, name: str, image: np.ndarray, subjects: PhotoSubjects) -> list[Shot]:
         self.frames += 1
         if self.regions.finder and not self.negative:
-            return subjects.add(name, image, list(self.regions.search(image).values()))
+            return subjects.add(name, image, self.regions)
         return [Shot.of(pixels, self.enroller.size) for pixels in self.regions.pictures(image)]
 
     def _from_frames(self, source: Source) -> list[Shot]:

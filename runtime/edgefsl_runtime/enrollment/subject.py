@@ -1,15 +1,22 @@
 """Choosing, of the objects found in photos, the one that is meant."""
 
+import logging
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from edgefsl_runtime.detection.cutout import cut_out, picture_of
-from edgefsl_runtime.detection.regions import main_object
+from edgefsl_runtime.detection.plain import survey
+from edgefsl_runtime.detection.regions import Regions, main_object
+from edgefsl_runtime.detection.suppression import distinct
 from edgefsl_runtime.embedding.embedder import Embedder
 from edgefsl_runtime.embedding.views import Shot
-from edgefsl_runtime.results.boxes import Detection
+from edgefsl_runtime.results.boxes import Box, Detection, area, overlap
 
+log = logging.getLogger(__name__)
+
+_SURE, _FAINT = 0.6, 0.2  # objectness
+_LARGE = 0.1  # of the picture
 _FARTHER = 1.5  # times another object's distance from the photos accepted so far
 _MOST_COMPARED = 8
 ADVICE = "Show it alone, with plain surface all around it, or leave out --find and mark it with --roi."
@@ -25,13 +32,20 @@ class PhotoSubjects:
         self._accepted: list[np.ndarray] = []
         self._crowded: list[tuple[str, Shot, np.ndarray]] = []
 
-    def add(self, name: str, image: np.ndarray, found: list[Detection]) -> list[Shot]:
-        """The shot of an object that is alone. One in company waits for `remaining`, which compares it with those."""
-        if (main := main_object(found)) is None:
+    def add(self, name: str, image: np.ndarray, regions: Regions) -> list[Shot]:
+        """The shot of an object that is alone. One in company waits for `remaining`, which compares it with those.
+
+        In clutter, where no object clearly is the subject, the whole photo is: a scrap of it would teach nothing.
+        """
+        size, proposals, searched = self._embedder.model.manifest.size, regions.proposals(image), regions.crop(image)
+        main = main_object(found := distinct(proposals))
+        if not all(survey(pixels)[1] for _, pixels in searched) and not _is_subject(main, proposals, searched):
+            log.info("No object stands out in %s, so all of it is learnt.", name)
+            return [Shot.of(pixels, size) for _, pixels in searched]
+        if main is None:
             count = f"{len(found)} objects were found in {name}, and none is clearly the main one."
             self._refuse(count if found else f"No object was found in {name}.")
             return []
-        size = self._embedder.model.manifest.size
         shot = Shot.of(picture_of(image, main), size)
         if len(found) == 1:
             return [self._accept(shot)]
@@ -57,3 +71,11 @@ class PhotoSubjects:
     def _refuse(self, message: str) -> None:
         self.refused += 1
         self._skip(message)
+
+
+def _is_subject(main: Detection | None, proposals: list[Detection], searched: list[tuple[Box, np.ndarray]]) -> bool:
+    """Whether the main object of a cluttered photo is beyond doubt. An outline there is only some patch of colour."""
+    if main is None or main.outline is not None or main.objectness < _SURE:
+        return False
+    is_large = area(main.box) > _LARGE * min(area(box) for box, _ in searched)
+    return is_large or all(each.objectness < _FAINT or overlap(each.box, main.box) > 0.5 for each in proposals)

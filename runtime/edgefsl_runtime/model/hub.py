@@ -2,17 +2,23 @@
 
 import errno
 import hashlib
+import json
 import logging
 import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
+
+import numpy as np
 
 from edgefsl_runtime.errors import ModelError
 
 log = logging.getLogger(__name__)
 
 _FILE = "model.safetensors"
+_READ_AHEAD = 2**23  # bytes
 
 
 @dataclass(frozen=True)
@@ -30,24 +36,69 @@ class Weights:
         """The safetensors file. `remedy` is the advice for a machine that cannot reach it."""
         hub = import_hub()
         for force in (False, True):  # a damaged copy in the hub's own cache is fetched afresh
-            try:
+            with self._explained(remedy):
                 if force or not is_downloaded(self.repository, self.revision):
-                    log.info("Fetching %s (%d MB) from huggingface.co, once", self.repository, self.megabytes)
-                    require_answer(self.repository, self.revision)
+                    self._announce()
                 # These are public, so the user's token stays at home.
                 options = {"revision": self.revision, "token": False, "force_download": force}
                 data = Path(hub.hf_hub_download(self.repository, _FILE, **options)).read_bytes()
-            except Exception as error:  # the client's HTTP library, and so its errors, differ between versions
-                if isinstance(error, OSError) and (error.filename or error.errno == errno.ENOSPC):
-                    raise ModelError(
-                        f"Cannot write the download to {hub.constants.HF_HUB_CACHE}: {error.strerror}. "
-                        "Set HF_HOME to a writable folder."
-                    ) from None
-                cause = "HF_HUB_OFFLINE is set" if hub.constants.HF_HUB_OFFLINE else type(error).__name__
-                raise ModelError(f"Cannot fetch {self.repository} from huggingface.co ({cause}). {remedy}") from None
             if hashlib.sha256(data).hexdigest() == self.sha256:
                 return data
         raise ModelError(f"The download of {self.repository} does not have the expected hash. {remedy}")
+
+    def fetch_part(self, prefixes: tuple[str, ...], *, remedy: str) -> dict[str, np.ndarray]:
+        """The float32 tensors whose names start so, and no other byte of the file. `sha256` is `digest_of` them."""
+        hub = import_hub()
+        with self._explained(remedy):
+            if isinstance(whole := hub.try_to_load_from_cache(self.repository, _FILE, revision=self.revision), str):
+                file = Path(whole).open("rb")  # noqa: SIM115
+            else:
+                self._announce()
+                address = f"{self.repository}@{self.revision}/{_FILE}"
+                file = hub.HfFileSystem(token=False).open(address, block_size=_READ_AHEAD)
+            with file:
+                tensors = _read_tensors(file, prefixes)
+        if digest_of(tensors) != self.sha256:
+            raise ModelError(f"The download of {self.repository} does not have the expected hash. {remedy}")
+        return tensors
+
+    def _announce(self) -> None:
+        log.info("Fetching %s (%d MB) from huggingface.co, once", self.repository, self.megabytes)
+        require_answer(self.repository, self.revision)
+
+    @contextmanager
+    def _explained(self, remedy: str) -> Iterator[None]:
+        constants = import_hub().constants
+        try:
+            yield
+        except Exception as error:  # the client's HTTP library, and so its errors, differ between versions
+            if isinstance(error, OSError) and (error.filename or error.errno == errno.ENOSPC):
+                raise ModelError(
+                    f"Cannot write the download to {constants.HF_HUB_CACHE}: {error.strerror}. "
+                    "Set HF_HOME to a writable folder."
+                ) from None
+            cause = "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else type(error).__name__
+            raise ModelError(f"Cannot fetch {self.repository} from huggingface.co ({cause}). {remedy}") from None
+
+
+def digest_of(tensors: Mapping[str, np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        digest.update(f"{name} {tensors[name].shape}".encode())
+        digest.update(tensors[name].data)
+    return digest.hexdigest()
+
+
+def _read_tensors(file: BinaryIO, prefixes: tuple[str, ...]) -> dict[str, np.ndarray]:
+    """safetensors' own reader takes only a whole file."""
+    header = json.loads(file.read(length := int.from_bytes(file.read(8), "little")))
+    wanted = {name: entry for name, entry in header.items() if name.startswith(prefixes) and entry["dtype"] == "F32"}
+    tensors = {}
+    for name, entry in sorted(wanted.items(), key=lambda item: item[1]["data_offsets"]):
+        start, end = entry["data_offsets"]
+        file.seek(8 + length + start)
+        tensors[name] = np.frombuffer(file.read(end - start), "<f4").reshape(entry["shape"])
+    return tensors
 
 
 def import_hub() -> Any:

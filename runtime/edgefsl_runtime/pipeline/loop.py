@@ -37,6 +37,8 @@ def recognise(
     """With `reduced`, large JPEGs may be decoded small, and `Result.image` is then smaller than the boxes suggest."""
 
     def preparer(source: Source) -> Callable[[Frame], Crops]:
+        if regions.finder and source.is_still:
+            return lambda frame: predictor.search(frame.image, regions, current_head())[0]
         own = regions if source.is_still else regions.following()
         if reuse and not source.is_still:
             return MotionGate(own, predictor.size).prepare

@@ -4,15 +4,21 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
 
+import numpy as np
+
 from edgefsl_runtime.classifier.confidence import Match
 from edgefsl_runtime.classifier.head import Head
 from edgefsl_runtime.common.parallel import map_ahead
+from edgefsl_runtime.detection.cutout import cut_out
 from edgefsl_runtime.detection.regions import Crops, Regions
+from edgefsl_runtime.detection.suppression import survivors
 from edgefsl_runtime.embedding.embedder import Embedder
+from edgefsl_runtime.results.boxes import Box, Detection
 from edgefsl_runtime.results.predictions import Candidate, Prediction
 from edgefsl_runtime.sources.photos import ImageLike, detached, is_one_item, load_image
 
 _IMAGES_AT_ONCE = 64
+_ONE_OBJECT = 0.93  # solidity; two that touch may well get the name of one
 
 
 class Predictor:
@@ -36,6 +42,34 @@ class Predictor:
         """For each frame, a prediction for each of its regions."""
         return [self.decide(*each, head) for each in zip(frames, self.match(frames, head), strict=True)]
 
+    def detect(self, image: np.ndarray, regions: Regions, head: Head) -> list[Prediction]:
+        """The objects that the regions' finder finds in a uint8 BGR frame, named, each once, from left to right."""
+        return self.decide(*self.search(image, regions, head), head)
+
+    def search(self, image: np.ndarray, regions: Regions, head: Head) -> tuple[Crops, list[Match]]:
+        """`detect` up to its decisions. A glance that names everything, and shows nothing that touches, is enough."""
+        seen: dict[tuple[Box, bool], tuple[np.ndarray, Match]] = {}
+
+        def matched(found: list[Detection]) -> tuple[Crops, list[Match]]:
+            keys = [(each.box, each.outline is None) for each in found]
+            new = {
+                key: cut_out(image, each, self.size) for key, each in zip(keys, found, strict=True) if key not in seen
+            }
+            (matches,) = self.match([Crops([box for box, _ in new], list(new.values()))], head)
+            seen.update(zip(new, zip(new.values(), matches, strict=True), strict=True))
+            crops = Crops([each.box for each in found], [seen[key][0] for key in keys], None, found)
+            return crops, [seen[key][1] for key in keys]
+
+        if (found := regions.glance(image)) is not None:
+            crops, matches = matched(found)
+            is_settled = all(each.solidity >= _ONE_OBJECT for each in found)
+            if is_settled and all(head.decide(each).status == "named" for each in matches):
+                return crops, matches
+            if regions.finder and regions.finder.quick:
+                return crops, matches
+        found = regions.proposals(image)
+        return matched([found[at] for at in survivors(found, self.decide(*matched(found), head))])
+
     def match(self, frames: Sequence[Crops], head: Head) -> list[list[Match]]:
         """For each frame, the scores of each of its regions. All the regions run as one batch."""
         images = [image for crops in frames for image in crops.images]
@@ -58,7 +92,7 @@ class Predictor:
         predictions = []
         for match, box, track, detection in zip_longest(matches, crops.boxes, crops.tracks or (), crops.detections):
             candidates = tuple(islice(self._candidates(match, head), self._top))
-            status, confidence = head.decide(match)
+            status, confidence = head.decide(match, detection.objectness if detection else 1.0)
             label, score = (
                 candidates[0].label if status == "named" else None,
                 candidates[0].score if candidates else 0.0,

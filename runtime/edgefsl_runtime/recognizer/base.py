@@ -38,7 +38,7 @@ class RecognizerBase:
         mirrors: bool = True,
         base_classes: bool = True,
         candidates: int = 5,
-        finder: str = "auto",
+        finder: str | os.PathLike[str] = "auto",
         smooth: bool = True,
     ) -> None:
         """Open a gallery with its model.
@@ -56,7 +56,7 @@ class RecognizerBase:
             mirrors: False tells an object from its mirror image.
             base_classes: False hides the classes that the model was trained on.
             candidates: how many of the best classes a prediction lists.
-            finder: how `find=True` locates objects: `auto`, or a finder's name.
+            finder: how `find=True` locates objects: `auto`, `plain`, `light`, `accurate`, or a detector's ONNX file.
             smooth: False answers each frame of a stream by itself, and not from its whole presentation.
         """
         parse_device(device)

@@ -10,7 +10,7 @@ from edgefsl_runtime.pipeline.events import LINGER, SETTLE, Event, EventDebounce
 from edgefsl_runtime.pipeline.loop import Watch, recognise, results_only
 from edgefsl_runtime.recognizer.base import RecognizerBase
 from edgefsl_runtime.results.predictions import Prediction, Result
-from edgefsl_runtime.sources.photos import ImageLike
+from edgefsl_runtime.sources.photos import ImageLike, load_image
 from edgefsl_runtime.sources.source import SourceLike, parse_sources
 
 
@@ -21,7 +21,9 @@ class Recognising(RecognizerBase):
 
     def predict_regions(self, image: ImageLike, *, roi: RegionsLike = None, find: bool = False) -> list[Prediction]:
         """A prediction for each of (N, 4) x1, y1, x2, y2 boxes, such as a detector gives."""
-        return self._predictor.predict([self._predictor.prepare(image, self.regions(roi, find=find))], self._head())[0]
+        if (regions := self.regions(roi, find=find)).finder:
+            return self._predictor.detect(load_image(image)[0], regions, self._head())
+        return self._predictor.predict([self._predictor.prepare(image, regions)], self._head())[0]
 
     def predict_batch(self, images: Iterable[ImageLike]) -> list[Prediction]:
         head = self._head()

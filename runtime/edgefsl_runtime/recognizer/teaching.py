@@ -1,13 +1,15 @@
 """A recogniser's methods that teach objects and mend answers."""
 
+import os
 from collections.abc import Mapping
 
 import numpy as np
 
+from edgefsl_runtime.common.atomic import expand_home
 from edgefsl_runtime.common.parallel import Progress
 from edgefsl_runtime.detection.regions import RegionsLike
 from edgefsl_runtime.embedding.views import decode_side
-from edgefsl_runtime.enrollment.collecting import EnrollInput, ShotReader
+from edgefsl_runtime.enrollment.collecting import EnrollInput, ShotReader, folder_objects
 from edgefsl_runtime.enrollment.correction import correct
 from edgefsl_runtime.enrollment.report import EnrollReport
 from edgefsl_runtime.enrollment.session import EnrollmentSession
@@ -40,7 +42,7 @@ class Teaching(RecognizerBase):
 
     def enroll_many(
         self,
-        objects: Mapping[str, EnrollInput],
+        objects: Mapping[str, EnrollInput] | str | os.PathLike[str],
         *,
         roi: RegionsLike = None,
         find: bool = False,
@@ -48,7 +50,12 @@ class Teaching(RecognizerBase):
         allow_twin: bool = False,
         progress: Progress = iter,
     ) -> list[EnrollReport]:
-        """Teach many objects as one change, which is much faster than one by one."""
+        """Teach many objects as one change, which is much faster than one by one.
+
+        A path is a folder with a subfolder for each object, or one that is labelled in COCO's or YOLO's format.
+        """
+        if isinstance(objects, str | os.PathLike):
+            objects = folder_objects(expand_home(objects))
         enroller, regions = self._enroller, self.regions(roi, find=find)
         readers = [(enroller.member(name), ShotReader(enroller, regions, objects[name], seconds)) for name in objects]
         return enroller.enroll(readers, allow_twin=allow_twin, progress=progress)

@@ -6,6 +6,7 @@ import numpy as np
 
 Box = tuple[int, int, int, int]
 """x1, y1, x2, y2 in pixels of the upright frame."""
+_MIDDLE = 0.3  # of the picture; this far from its centre, an object is a third as prominent
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,8 @@ class Detection:
     """The side of a searched pixel, in the frame's pixels."""
     prominence: float = 1.0
     """How much it looks like the picture's subject, beside the others: large, distinct and central."""
+    solidity: float = 1.0
+    """How much of its convex outline it fills. Two objects that touch leave gaps at their waist."""
 
     @property
     def polygon(self) -> np.ndarray:
@@ -32,6 +35,11 @@ class Detection:
         x1, y1, x2, y2 = self.box
         outline = None if self.outline is None else self.outline + np.array([x, y], np.float32)
         return replace(self, box=(x1 + x, y1 + y, x2 + x, y2 + y), outline=outline)
+
+
+def prominence_of(weight: float, centre: np.ndarray) -> float:
+    """For an object that covers `weight` distinct pixels, and whose `centre` is x, y in shares of the picture."""
+    return float(weight / (1 + 2 * np.square((centre - 0.5) / _MIDDLE).sum()))
 
 
 def overlap(a: Box, b: Box) -> float:

@@ -1,0 +1,1 @@
+"""Making what the package holds of the learnt finders."""

@@ -1,0 +1,1 @@
+"""The finders that run a network of their own."""

@@ -1,0 +1,51 @@
+"""The light finder: a small head on the default preset's trunk, which looks at the picture at two sizes."""
+
+from contextlib import ExitStack
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import safetensors.numpy
+
+from edgefsl_runtime.detection.finder import Finder
+from edgefsl_runtime.detection.learnt.proposer import Proposer, detections
+from edgefsl_runtime.embedding.embedder import Embedder
+from edgefsl_runtime.model.finders.store import BOX_HEAD_FILE, BOX_HEAD_SIDES, TRUNK
+from edgefsl_runtime.model.presets import load_model
+from edgefsl_runtime.results.boxes import Detection
+
+if TYPE_CHECKING:
+    import onnx
+
+_MOST_BOXES = 20
+
+
+class LightFinder(Finder):
+    def __init__(self, embedder: Embedder) -> None:
+        super().__init__(embedder)
+        arrays, own = safetensors.numpy.load_file(BOX_HEAD_FILE), embedder.model
+
+        def build(side: int) -> "onnx.ModelProto":
+            from edgefsl_runtime.model.finders.box_head import box_head_graph  # `onnx` is slow to load
+
+            # A device with no network may have the preset only as a copy, which was given as the model.
+            is_trunk = (own.manifest.name, own.manifest.precision) == (TRUNK, "fp32")
+            return box_head_graph(own if is_trunk else load_model(TRUNK), arrays, side=side)
+
+        with ExitStack() as opened:
+            self._proposers = []
+            for side in BOX_HEAD_SIDES:
+                reference = arrays[f"reference.{side}"].astype(np.float32)
+                each = Proposer(
+                    BOX_HEAD_FILE, partial(build, side), reference, embedder.device, side=side, recipe=TRUNK
+                )
+                opened.callback(each.close)
+                self._proposers.append(each)
+            self._opened = opened.pop_all()
+
+    def find(self, image: np.ndarray) -> list[Detection]:
+        boxes, logits = map(np.concatenate, zip(*(each(image) for each in self._proposers), strict=True))
+        return detections(boxes, 1 / (1 + np.exp(-logits)), image, most=_MOST_BOXES)
+
+    def close(self) -> None:
+        self._opened.close()
