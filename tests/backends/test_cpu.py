@@ -7,6 +7,7 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from edgefsl import Recognizer
 from edgefsl_runtime.embedding.loading import open_embedder
@@ -51,8 +52,9 @@ def test_onnxruntime_keeps_no_device_number_to_report(tiny_model, tmp_path):
     assert not list((tmp_path / "home").iterdir())
 
 
-def test_the_cache_need_not_be_writable(tiny_model, tmp_path, monkeypatch):
+@pytest.mark.parametrize("cache_name", ["file", "x" * 300], ids=["unwritable", "unreadable"])  # even for root
+def test_the_cache_need_not_be_usable(tiny_model, tmp_path, monkeypatch, cache_name):
     (tmp_path / "file").touch()
-    monkeypatch.setenv("EDGEFSL_CACHE", str(tmp_path / "file"))
+    monkeypatch.setenv("EDGEFSL_CACHE", str(tmp_path / cache_name))
     with Recognizer(tiny_model, device="cpu") as recognizer:
         assert recognizer.embed([scene(0)]).shape == (1, 48)

@@ -73,15 +73,15 @@ class CpuBackend(Backend):
 
 
 def _cached_graph(network: Network) -> Path | bytes:
-    """The graph's file, or the graph itself if the cache cannot be written. Importing `onnx` is half of a start."""
+    """The graph's file, or the graph itself if the cache cannot be used. Importing `onnx` is half of a start."""
 
     def name_of(graph: bytes) -> str:
         return f"{key}-{zlib.crc32(graph):08x}.onnx"
 
     key = hashlib.sha256(repr((network.sha256, network.precision, network.recipe)).encode()).hexdigest()[:32]
     folder = cache_folder() / "graphs"
-    for entry in folder.glob(f"{key}-*"):
-        with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError):
+        for entry in folder.glob(f"{key}-*"):
             if entry.name == name_of(entry.read_bytes()):
                 with contextlib.suppress(OSError):
                     entry.touch()  # now the last to be cleared out
