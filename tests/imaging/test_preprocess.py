@@ -31,5 +31,14 @@ def test_any_shape_is_resized(shape):
     np.testing.assert_allclose(resize(np.full((*shape, 3), 77, np.uint8), 32), np.full((32, 32, 3), 77), atol=1)
 
 
+@pytest.mark.parametrize("size_wh", [(640, 480), (1280, 720), (1920, 1080), (1001, 1777), (1000, 1000), (4000, 600)])
+def test_filtering_in_place_changes_neither_the_result_nor_the_frame(size_wh, monkeypatch):
+    frame = np.random.default_rng(0).integers(256, size=(*size_wh[::-1], 3), dtype=np.uint8)
+    in_place, blur = resize(given := frame.copy(), 192), cv2.blur
+    monkeypatch.setattr(cv2, "blur", lambda image, box, dst: blur(image, box))
+    np.testing.assert_array_equal(in_place, resize(frame, 192))
+    np.testing.assert_array_equal(given, frame)
+
+
 def test_the_reference_images_never_change():
     assert hashlib.sha256(reference_images(64).tobytes()).hexdigest()[:16] == "9861a6ac81420881"

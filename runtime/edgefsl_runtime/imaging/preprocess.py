@@ -23,14 +23,16 @@ def resize_to(image: np.ndarray, width: int, height: int, *, out: np.ndarray | N
     OpenCV vectorises all three, and not its general area resize, which takes several times as long.
     """
     rows, columns = image.shape[:2]
+    halved = None
     while rows >= 2.75 * height and columns >= 2.75 * width:
         rows, columns = rows // 2, columns // 2
-        image = cv2.resize(image[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA)
+        image = halved = cv2.resize(image[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA)
     across, down = _box_length(columns / width), _box_length(rows / height)
     if across == 4:  # OpenCV's widths of 3 and 5 take a fifth of the time
         across = 3 if columns < 3.5 * width else 5
     if (across, down) != (1, 1):
-        image = cv2.blur(image, (across, down))
+        # In place where the array is ours: with a second one, the allocator may give both back after every frame.
+        image = cv2.blur(image, (across, down), dst=halved)
     return cv2.resize(image, (width, height), dst=out, interpolation=cv2.INTER_LINEAR)
 
 
