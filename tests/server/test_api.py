@@ -13,6 +13,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from edgefsl import Recognizer
+from edgefsl_runtime.gallery.transfer import read_views
 from edgefsl_runtime.server import sessions
 from edgefsl_runtime.server import virtual_cameras as stand_ins
 from edgefsl_runtime.server.jpegs import offline_jpeg
@@ -124,6 +125,18 @@ def test_names_stay_whole_through_every_edit(server):
     assert [server.post("gallery/undo")["undid"][:6] for _ in range(3)] == ["forget", "rename", "forget"]
     assert server.get("gallery")["objects"] == before
     assert {each["kind"] for each in server.get("gallery/check")["warnings"]} >= {"few views"}
+
+
+def test_another_devices_change_is_undone_only_on_request(server, tiny_model):
+    with Recognizer(tiny_model, device="cpu") as other:
+        other.enroll("mug", picture(2))
+        views = {view.digest: view for _, view in read_views(other.gallery)}
+        server.service.recognizer.gallery.merge_ledger(other.gallery.read_ledger({}), views, other.identity)
+    assert "nothing to undo" in server.post("gallery/undo", status=400)["error"]
+    assert server.post("gallery/undo?received=true")["undid"] == "another device's change to mug"
+    assert server.names() == []
+    server.post("gallery/redo")
+    assert server.names() == ["mug"]
 
 
 def test_mistaken_edits_lose_nothing(server):
