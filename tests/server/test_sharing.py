@@ -1,5 +1,6 @@
 import json
 import random
+import time
 from contextlib import ExitStack, contextmanager
 
 import cv2
@@ -132,6 +133,48 @@ def test_an_enrolment_survives_joining_a_fleet_that_forgot_the_same_photos(devic
         eventually(lambda: till.labels == new.labels == ["cup"])
 
 
+@pytest.mark.parametrize("purge", [False, True])
+def test_an_enrolment_survives_joining_while_the_fleet_that_forgot_it_is_offline(device, monkeypatch, purge):
+    till, new = device(), device()
+    with monkeypatch.context() as earlier:
+        earlier.setattr(time, "time", lambda: 1e9)
+        till.enroll("cup", picture(1))
+        till.gallery.read_ledger({})
+        till.forget("cup", purge=purge)
+        till.gallery.read_ledger({})
+    new.enroll("cup", picture(1))
+    new.gallery.read_ledger({})  # the broker is empty
+    hand_over(till, new)
+    hand_over(new, till)
+    assert till.labels == new.labels == ["cup"]
+
+
+@pytest.mark.parametrize("clocks", [(0, 1e9), (1e9, 0), (1e11, 1e9)])
+def test_edits_that_have_heard_of_each_other_need_no_right_clock(device, monkeypatch, clocks):
+    devices = device(), device()
+    for teacher, other, clock in zip(devices, devices[::-1], clocks, strict=True):
+        monkeypatch.setattr(time, "time", lambda clock=clock: clock)
+        teacher.enroll("cup", picture(1))
+        hand_over(teacher, other)
+        other.forget("cup")
+        hand_over(other, teacher)
+        assert teacher.labels == other.labels == []
+
+
+def test_a_forget_after_a_missed_enrolment_is_not_taken_for_a_purge(device, monkeypatch):
+    till, robot = device(), device()
+    with monkeypatch.context() as earlier:
+        earlier.setattr(time, "time", lambda: 1e9)
+        till.enroll("cup", picture(1))
+        hand_over(till, robot)
+    till.enroll("cup", picture(1))
+    till.gallery.read_ledger({})
+    till.forget("cup")
+    hand_over(till, robot)
+    robot.gallery.undo(received=True)
+    assert robot.labels == ["cup"]
+
+
 def test_a_device_that_only_receives_keeps_no_more_pictures_than_the_teacher(device, monkeypatch):
     monkeypatch.setattr(history, "UNDO_DEPTH", 4)
     teacher, receiver = device(), device()
@@ -170,8 +213,9 @@ def test_an_object_that_is_renamed_elsewhere_keeps_its_fields(device):
     assert (till.labels, till.gallery.fields("mug")) == (["mug"], {"sku": "007"})
 
 
-def test_the_messages_are_those_that_release_0_2_0_reads_and_writes(device):
+def test_the_messages_are_those_that_release_0_2_0_reads_and_writes(device, monkeypatch):
     till = device()
+    monkeypatch.setattr(time, "time", lambda: 0)
     till.enroll_many({"kept": picture(1), "gone": picture(2), "purged": picture(3)})
     pairings = {each.name: each for each in till.gallery.pairings()}
     till.gallery.read_ledger({})

@@ -1,12 +1,16 @@
 """Which views belong to which name, in a form that any two devices can merge. All of it runs inside a transaction.
 
 Each pairing of a name and a view has a version, which goes up whenever the pairing is made or broken. An odd version
-means that it holds, and merging takes the higher one: in any order, any number of times, with no clocks. Enrolling,
-forgetting, renaming and undoing all come down to that, whichever process did them.
+means that it holds, and merging takes the higher one: in any order, any number of times. Enrolling, forgetting,
+renaming and undoing all come down to that, whichever process did them.
+
+An enrolment or a purge also has to outbid older edits that its device has not heard of, so it starts from the clock.
+A wrong clock can cost only that: an edit always outbids what its device has heard.
 """
 
 import json
 import sqlite3
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -18,7 +22,8 @@ from edgefsl_runtime.gallery.embeddings import KINDS, pack, store_view
 from edgefsl_runtime.results.names import describe_owners
 
 EPOCH = 2**20
-"""A purge raises versions to the next multiple of this. That outbids any undo, and tells other devices to purge too."""
+"""A purge raises versions to a higher multiple of this. That outbids any undo, and tells other devices to purge too."""
+_LATEST_SECOND = 2**32  # keeps versions within the 53 bits that messages allow, whatever the clock says
 
 
 class Pairing(NamedTuple):
@@ -51,12 +56,13 @@ def digests_in(entries: Ledger) -> set[str]:
 
 
 def list_pairings(connection: sqlite3.Connection) -> list[Pairing]:
-    """Those that hold, sorted."""
+    """Those that hold, by name: an object's negatives and then its views, each sorted."""
+    # This is the order of the indexes, and CROSS makes SQLite follow them, which spares it a sort.
     rows = connection.execute(
-        "SELECT CAST(name AS TEXT), kind = 'negative', CAST(key AS TEXT) FROM objects JOIN facts ON object = id"
-        " WHERE kind IN ('view', 'negative') ORDER BY name, 2, key"
+        "SELECT CAST(name AS TEXT), kind = 'negative', CAST(key AS TEXT) FROM objects CROSS JOIN facts ON object = id"
+        " WHERE kind != 'field' ORDER BY name, id, kind, key"
     )
-    return [Pairing(name, bool(negative), digest) for name, negative, digest in rows]
+    return [Pairing(name, negative == 1, digest) for name, negative, digest in rows]
 
 
 def note_enrolment(connection: sqlite3.Connection, pairing: Pairing) -> None:
@@ -65,8 +71,8 @@ def note_enrolment(connection: sqlite3.Connection, pairing: Pairing) -> None:
 
 def note_purge(connection: sqlite3.Connection, holders: Iterable[int]) -> None:
     """Before the objects are erased."""
-    rows = [(EPOCH, EPOCH, key) for holder in holders for key in _keys_ever(connection, holder)]
-    connection.executemany("UPDATE versions SET version = (version / ? + 1) * ? WHERE key = ?", rows)
+    rows = [(_clock_version(), EPOCH, EPOCH, key) for holder in holders for key in _keys_ever(connection, holder)]
+    connection.executemany("UPDATE versions SET version = max(?, (version / ? + 1) * ?) WHERE key = ?", rows)
 
 
 def settle(connection: sqlite3.Connection, heard: Ledger) -> Ledger:
@@ -75,7 +81,8 @@ def settle(connection: sqlite3.Connection, heard: Ledger) -> Ledger:
     stored = dict(connection.execute("SELECT key, version FROM versions"))
     again = {key for (key,) in connection.execute("SELECT key FROM reenrolled")}
     enrolled = (key for key in live if key not in stored or key in again)
-    versions = stored | {key: max(stored.get(key, 0), heard.get(key, Entry(0)).version) for key in enrolled}
+    now = _clock_version()
+    versions = stored | {key: max(now, stored.get(key, 0), heard.get(key, Entry(0)).version) for key in enrolled}
     ledger = {key: Entry(old + (old % 2 != (key in live)), live.get(key)) for key, old in versions.items()}
     _write(connection, {key: entry for key, entry in ledger.items() if entry.version != stored.get(key)})
     connection.execute("DELETE FROM reenrolled WHERE 1")  # with no condition, SQLite writes even to an empty table
@@ -97,9 +104,12 @@ def merge(connection: sqlite3.Connection, entries: Ledger, views: Mapping[str, V
         store_view(connection, digest, views[digest].jpeg, pack(views[digest].vectors), views[digest].recipe)
     _apply(Change(connection), gained, lost)
     _write(connection, news)
-    gone = {key for key in news.keys() & own.keys() if not news[key].pairing}
-    if purged := {key for key in gone if news[key].version // EPOCH > own[key].version // EPOCH}:
+    if purged := {key for key in news.keys() & own.keys() if news[key].version % EPOCH == 0}:
         _follow_purge(connection, purged)
+
+
+def _clock_version() -> int:
+    return EPOCH * min(int(time.time()), _LATEST_SECOND)
 
 
 def _apply(change: Change, gained: dict[str, set[tuple[str, str]]], lost: dict[str, set[tuple[str, str]]]) -> None:

@@ -112,7 +112,7 @@ class GalleryReader:
         return [ObjectInfo(name, shots, negatives.get(name, 0)) for _, name, negative, shots in rows if not negative]
 
     def pairings(self) -> list[Pairing]:
-        """Every view in use with whose it is, sorted."""
+        """Every view in use with whose it is, by name."""
         with self.database.reading() as connection:
             return list_pairings(connection)
 

@@ -49,4 +49,4 @@ def _size(page: Ledger) -> int:
 
 def _bytes(entry: Entry) -> int:
     """About what it takes in a message."""
-    return 50 + len(entry.pairing.name.encode()) if entry.pairing else 40
+    return 65 + len(entry.pairing.name.encode()) if entry.pairing else 55
