@@ -2,6 +2,7 @@
 
 DATA holds `grocery/{train,enroll,query}/<product>/`, with five photos to enrol for each product. A figure at one shot
 is the mean over each of the five as the shot, except in Qi's rows, which take the first photos.
+Each seed splits the products anew. Qi's rows are for the first split, with a plain timm backbone as in that paper.
 """
 
 from pathlib import Path
@@ -14,9 +15,10 @@ from edgefsl.evaluation.deployed import RuntimeLearner
 from edgefsl.evaluation.folders import ClassPhotos
 from edgefsl.evaluation.protocols import all_classes
 from edgefsl.training.deploy import export_checkpoint
-from edgefsl.training.recipe import Recipe
+from edgefsl.training.recipe import PLAIN_BACKBONE, Recipe
 
 RECIPES = {"defaults": Recipe(), "frozen": Recipe(freeze=True)}
+QI_START = Recipe(backbone=PLAIN_BACKBONE)  # its first stage is Qi's classifier
 QI_TUNING = Recipe(method="imprint", epochs=2)
 SHOTS = 5
 
@@ -64,6 +66,7 @@ def describe(right: np.ndarray, is_base: np.ndarray) -> str:
 
 
 def model_folder(shop: Shop, out: Path, recipe: Recipe, **options) -> Path:
+    options["compare_with_preset"] = False  # it leaves the checkpoint as it is, and this script does it on other photos
     checkpoint = trained(shop.folder / "train", out.with_suffix(".pt"), recipe, classes=shop.base, **options)
     return out if out.exists() else export_checkpoint(checkpoint, out).folder
 
@@ -79,7 +82,7 @@ def users_path(shop: Shop, model: Path) -> None:
 
 
 def qi(shop: Shop, runs: Path) -> None:
-    model = model_folder(shop, runs / "grocery-defaults", RECIPES["defaults"])  # its first stage is Qi's classifier
+    model = model_folder(shop, runs / "grocery-qi", QI_START)
     rules = {
         "imprinting": {"metric": False},
         "with augmentation": {"metric": False, "augment": True},
@@ -103,19 +106,21 @@ def qi(shop: Shop, runs: Path) -> None:
 
 
 def main() -> None:
-    args = parser_for(__doc__, rows=("preset", *RECIPES, "qi"), splits=False).parse_args()
-    names = np.random.default_rng(0).permutation(ClassPhotos.find(args.data / "grocery/train").names).tolist()
-    shop = Shop(args.data / "grocery", names[:50], names[50:])
-    for row in args.only:
-        if row == "preset":
-            with Recognizer("default") as recognizer:
-                print(
-                    "preset, novel alone, 1 / 5 shots:", shop.novel_alone(RuntimeLearner(recognizer).show(shop.paths))
-                )
-        elif row == "qi":
-            qi(shop, args.runs)
-        else:
-            users_path(shop, model_folder(shop, args.runs / f"grocery-{row}", RECIPES[row]))
+    parser = parser_for(__doc__, rows=("preset", *RECIPES, "qi"), splits=False)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="one for each split of the products")
+    args = parser.parse_args()
+    for seed in args.seeds:
+        names = np.random.default_rng(seed).permutation(ClassPhotos.find(args.data / "grocery/train").names).tolist()
+        shop = Shop(args.data / "grocery", names[:50], names[50:])
+        for row in args.only:
+            if row == "preset":
+                with Recognizer("default") as recognizer:
+                    figures = shop.novel_alone(RuntimeLearner(recognizer).show(shop.paths))
+                print(f"split {seed}, preset, novel alone, 1 / 5 shots: {figures}", flush=True)
+            elif row != "qi":
+                users_path(shop, model_folder(shop, args.runs / f"grocery-{seed}-{row}", RECIPES[row]))
+            elif seed == args.seeds[0]:
+                qi(shop, args.runs)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,16 @@
 """`edgefsl train`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from edgefsl.cli.options import PATH, device_option, json_option
-from edgefsl.cli.output import note, print_outcome
+from edgefsl.cli.output import note, print_json, print_table
 from edgefsl.training.recipe import AUGMENTATIONS, BACKBONES, OPTIMIZERS, VARIANTS, Recipe
 from edgefsl_runtime.errors import InputError
+from edgefsl_runtime.model.presets import PRESETS
 
 if TYPE_CHECKING:
     from edgefsl.training.checkpoint import Checkpoint
@@ -21,11 +23,18 @@ _VARIANT_HELP = "; ".join(f"{method}: {', '.join(variants)}" for method, variant
 @click.option("--out", required=True, type=PATH, metavar="FILE.pt", help="The checkpoint to write.")
 @click.option("--method", type=click.Choice(list(VARIANTS)), help=f"[default: {Recipe.method}]")
 @click.option("--variant", help=f"The first is the default. {_VARIANT_HELP}.")
-@click.option("--backbone", help=f"{', '.join(BACKBONES)} or timm:NAME. [default: {Recipe.backbone}]")
+@click.option(
+    "--backbone",
+    help=f"A preset ({', '.join(PRESETS)}), {', '.join(BACKBONES)} or timm:NAME. [default: default]",
+)
 @click.option("--pretrained/--from-scratch", default=True, help="Whether a timm backbone has its published weights.")
 @click.option("--freeze", is_flag=True, help="Train only what follows the backbone. Quick on a CPU.")
 @click.option("--size", type=int, metavar="PX", help="The input's side. [default: the backbone's usual one]")
-@click.option("--dim", type=int, help="Width of a linear embedding layer; 0 for none. [default: 512 for timm, else 0]")
+@click.option(
+    "--dim",
+    type=int,
+    help="Width of the embedding layer; 0 for none. [default: a preset's, 512 for timm, else 0]",
+)
 @click.option("--epochs", type=int, help="Passes, or hundreds of episodes, per stage. [default: 3; from scratch 60]")
 @click.option("--generator-epochs", type=int, help="Epochs of the second stage of dynamic. [default: --epochs]")
 @click.option("--classes", type=PATH, metavar="LIST", help="Train on these subfolders, one a line. [default: all]")
@@ -47,6 +56,7 @@ _VARIANT_HELP = "; ".join(f"{method}: {', '.join(variants)}" for method, variant
 @click.option("--validate-every", type=int, metavar="EPOCHS", help=f"[default: {Recipe.validate_every}]")
 @click.option("--mixed-precision/--full-precision", default=True, help="16 bits where the device is faster with them.")
 @click.option("--seed", type=int, help=f"[default: {Recipe.seed}]")
+@click.option("--compare/--no-compare", default=True, help="Measure the result beside the untrained preset.")
 @click.option("--overwrite", is_flag=True, help="Replace a checkpoint, or an unfinished run with other settings.")
 @device_option
 @json_option
@@ -57,12 +67,16 @@ def command(
     val_classes: Path | None,
     start_from: Path | None,
     gallery: Path | None,
+    compare: bool,
     overwrite: bool,
     device: str,
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Train on DATA, a folder with one subfolder per class. Repeat the command to resume a stopped run."""
+    """Train on DATA, a folder with a subfolder of photos or videos for each class.
+
+    Repeat the command to resume a stopped run.
+    """
     if start_from is not None and settings["backbone"] is not None:
         raise click.UsageError("--start-from keeps that checkpoint's backbone; leave --backbone out.")
     try:
@@ -82,24 +96,46 @@ def command(
         gallery=gallery,
         device=device,
         overwrite=overwrite,
+        compare_with_preset=compare,
         on_epoch=lambda epoch: note(str(epoch)),
     )
     if checkpoint is not None:
-        record = {
-            "checkpoint": str(out),
-            "method": recipe.method,
-            "classes": len(checkpoint.classes),
-            "validation": {name: round(value, 2) for name, value in checkpoint.validation.items()},
-            "preferred_weights": checkpoint.preferred_weights,
-        }
-        print_outcome(_summary(checkpoint, out), record, as_json=as_json)
+        (_print_record if as_json else _print_summary)(checkpoint, out)
 
 
-def _summary(checkpoint: "Checkpoint", out: Path) -> str:
-    lines = [f"Wrote {out}: {checkpoint.recipe.method}, {len(checkpoint.classes)} classes."]
+def _print_record(checkpoint: "Checkpoint", out: Path) -> None:
+    record = {
+        "checkpoint": str(out),
+        "method": checkpoint.recipe.method,
+        "backbone": checkpoint.recipe.backbone,
+        "classes": len(checkpoint.classes),
+        "validation": {name: round(value, 2) for name, value in checkpoint.validation.items()},
+        "preferred_weights": checkpoint.preferred_weights,
+        "comparisons": [asdict(each) for each in checkpoint.comparisons],
+    }
+    print_json(record)
+    note("\n".join(_conclusion(checkpoint)))
+
+
+def _print_summary(checkpoint: "Checkpoint", out: Path) -> None:
+    click.echo(f"Wrote {out}: {checkpoint.recipe.method}, {len(checkpoint.classes)} classes.")
     if "attention" in checkpoint.validation:
-        rules = " and ".join(f"{name} {checkpoint.validation[name]:.1f}%" for name in ("imprint", "attention"))
-        lines.append(f"Validation: {rules}. --weights auto takes {checkpoint.preferred_weights}.")
+        click.echo(f"--weights auto takes {checkpoint.preferred_weights}.")
+    if checkpoint.comparisons:
+        rows = [
+            [each.subject, each.classes, each.photos, f"{each.trained}%", f"{each.preset}%", each.verdict]
+            for each in checkpoint.comparisons
+        ]
+        print_table([["Top-1 on", "Classes", "Photos", "Trained", "Untrained preset", "Verdict"], *rows])
+    click.echo("\n".join(_conclusion(checkpoint)))
     if not checkpoint.method.no_fixed_embedding:
-        lines.append(f"Next: edgefsl export {out} --out DIR")
-    return "\n".join(lines)
+        click.echo(f"To use it: edgefsl export {out} --out DIR")
+
+
+def _conclusion(checkpoint: "Checkpoint") -> list[str]:
+    from edgefsl.training.assessment.verdict import conclude
+
+    if not checkpoint.comparisons:
+        return ["It was not compared with a preset. Run `edgefsl eval` with both, on other classes and occasions."]
+    name = checkpoint.recipe.backbone
+    return conclude(checkpoint.comparisons, next((short for short, full in PRESETS.items() if full == name), name))

@@ -11,9 +11,10 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from edgefsl.evaluation.messages import some
+from edgefsl_runtime.enrollment.collecting import VIDEO_SUFFIXES
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.results.names import MAX_NAME_LENGTH, clean_name
-from edgefsl_runtime.sources.photos import list_class_folders, list_photos
+from edgefsl_runtime.sources.photos import PHOTO_SUFFIXES, list_class_folders, list_files
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +27,18 @@ class ClassPhotos:
 
     @classmethod
     def find(
-        cls, folder: Path, names: Iterable[str] | None = None, *, without: Iterable[str] = (), partly: bool = False
+        cls,
+        folder: Path,
+        names: Iterable[str] | None = None,
+        *,
+        without: Iterable[str] = (),
+        partly: bool = False,
+        videos: bool = False,
     ) -> "ClassPhotos":
         """The photos of the classes `names`, which may be nested such as `Greek/alpha`.
 
         With no `names`, every subfolder is a class, except those that hold a class of `without`.
-        With `partly`, it is enough that some of `names` have a folder.
+        With `partly`, it is enough that some of `names` have a folder. With `videos`, those are among the paths.
         """
         listing = functools.cache(_subfolders)
         if not listing(folder):
@@ -49,7 +56,8 @@ class ClassPhotos:
             close = difflib.get_close_matches(missing[0], listing(folder), n=1)
             advice = f"Did you mean {close[0]!r}?" if close else "A class list holds one folder name a line, no more."
             raise InputError(f"{folder} has no subfolder {some(map(repr, missing))}. {advice}")
-        photos = [[path for place in places[name] for path in list_photos(place)] for name in classes]
+        suffixes = PHOTO_SUFFIXES | VIDEO_SUFFIXES if videos else PHOTO_SUFFIXES
+        photos = [[path for place in places[name] for path in list_files(place, suffixes)] for name in classes]
         if empty := [name for name, paths in zip(classes, photos, strict=True) if not paths]:
             raise InputError(f"No photos in the class {some(empty)} of {folder}. Add some, or remove the folder.")
         require_apart(classes)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from edgefsl.training.assessment.verdict import Comparison
 from edgefsl.training.files import check_weights, reading, write_file
 from edgefsl.training.methods import METHODS
 from edgefsl.training.methods.method import Method
@@ -26,9 +27,11 @@ class Checkpoint:
     classes: tuple[str, ...]
     ways: int
     validation: dict[str, float] = field(default_factory=dict)  # percent, by stage and by enrolment rule
-    # Unit `embeddings` (N, D) of trained-on photos and `held_out` (M, D) of others, `labels` and `held_out_labels`.
+    # `embeddings` (N, D) of trained-on photos and `held_out` (M, D) of others, `labels` and `held_out_labels`.
+    # From a preset also its `background` (K, D).
     evidence: dict[str, torch.Tensor] = field(default_factory=dict)
     preferred_weights: str = "imprint"
+    comparisons: tuple[Comparison, ...] = ()  # with the untrained preset
 
     def save(self, path: Path) -> None:
         contents = {
@@ -40,6 +43,7 @@ class Checkpoint:
             "validation": self.validation,
             "evidence": self.evidence,
             "preferred_weights": self.preferred_weights,
+            "comparisons": [asdict(each) for each in self.comparisons],
         }
         write_file(path, "checkpoint", contents)
 
@@ -53,6 +57,7 @@ class Checkpoint:
             check_weights(method, contents["state"])
             method.load_state_dict(contents["state"])
             rest = {name: contents[name] for name in ("ways", "validation", "evidence", "preferred_weights")}
+            rest["comparisons"] = tuple(Comparison(**each) for each in contents.get("comparisons", ()))
             checkpoint = cls(method=method.eval(), recipe=recipe, classes=classes, **rest)
             if not checkpoint._is_consistent():
                 raise ValueError("inconsistent")
@@ -67,6 +72,10 @@ class Checkpoint:
             return False
         if method.no_fixed_embedding:
             return True
+        if (rows := self.evidence.get("background")) is not None and not (
+            rows.is_contiguous() and rows.shape[1:] == (method.dim,) and 0 < len(rows) <= 64 and rows.abs().max() <= 1
+        ):
+            return False
         pairs = (("embeddings", "labels"), ("held_out", "held_out_labels"))
         return (
             all(

@@ -9,14 +9,6 @@ from edgefsl.evaluation.messages import progress
 from edgefsl.training.data.augmentation import Augmentation
 from edgefsl.training.methods.method import Method
 
-_PIXELS_AT_ONCE = {"cpu": 2**17, "cuda": 2**23}  # a CPU is fastest while the activations fit its cache
-
-
-def to_inputs(method: Method, pixels: np.ndarray, augmentation: Augmentation | None = None) -> torch.Tensor:
-    """uint8 (N, S, S, 3) BGR as the normalised RGB (N, 3, S, S) that the method takes, on its device."""
-    images = torch.from_numpy(pixels).to(method.device).permute(0, 3, 1, 2).flip(1).float().div_(255)
-    return method.backbone.normalise(augmentation(images) if augmentation else images)
-
 
 @torch.no_grad()
 def compute_features(
@@ -30,11 +22,11 @@ def compute_features(
     """Run `network`, by default the method's embedding, in eval mode over the `rows` of `pixels`, or over all."""
     method.eval()
     rows = np.arange(len(pixels)) if rows is None else rows
-    step = max(8, _PIXELS_AT_ONCE[method.device.type] // pixels.shape[1] ** 2)
+    step = method.backbone.images_at_once
     outputs = []
     with progress("Embedding", total=len(rows)) as bar:
         for start in range(0, len(rows), step):
-            inputs = to_inputs(method, pixels[rows[start : start + step]], augmentation)
+            inputs = method.backbone.to_inputs(pixels[rows[start : start + step]], augmentation)
             outputs.append((network or method.embed)(inputs))
             bar.update(len(inputs))
     return torch.cat(outputs)

@@ -12,7 +12,7 @@ from torch import nn
 from edgefsl_runtime.common.atomic import replacing
 from edgefsl_runtime.errors import ModelError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds presets as backbones, and comparisons; nothing of format 1 has changed
 
 
 def write_file(path: Path, kind: str, contents: dict[str, Any]) -> None:
@@ -38,7 +38,7 @@ def reading(path: Path, kind: str) -> Iterator[dict[str, Any]]:
     version = contents.get("version") if isinstance(contents, dict) else None
     if contents is None or not isinstance(version, int) or contents.get("format") != f"edgefsl {kind}":
         raise ModelError(f"{path} is damaged, or is not a {kind} that `edgefsl train` wrote.")
-    if version != FORMAT_VERSION:
+    if not 1 <= version <= FORMAT_VERSION:
         raise ModelError(f"{path} was written by a newer edgefsl (format {version}). Upgrade edgefsl.")
     try:
         yield contents

@@ -18,9 +18,10 @@ from edgefsl.evaluation.messages import progress
 from edgefsl.training.assessment.validation import Validation
 from edgefsl.training.data.augmentation import AUGMENTATIONS
 from edgefsl.training.data.loading import TrainingData
-from edgefsl.training.features import compute_features, to_inputs
+from edgefsl.training.features import compute_features
 from edgefsl.training.hardware import Hardware
 from edgefsl.training.methods.method import Method, Stage
+from edgefsl.training.networks.view_features import LEAST_ROWS, ROWS_FOR_AUGMENTATION, ViewFeatures
 from edgefsl.training.optimizers import ScheduledOptimizer
 from edgefsl.training.recipe import Plan, Recipe
 from edgefsl_runtime.errors import ModelError
@@ -47,16 +48,21 @@ class Progress:
 
 @dataclass(frozen=True)
 class Epoch:
-    """A finished epoch, counted from 1. `validation` is in percent, and None where it was skipped."""
+    """A finished epoch, counted from 1. `validation` is in percent, and None where it was skipped.
+
+    Without validation classes it is `on_trained_classes`, and says little about new ones.
+    """
 
     stage: str
     number: int
     epochs: int
     loss: float
     validation: float | None
+    on_trained_classes: bool = False
 
     def __str__(self) -> str:
-        checked = "" if self.validation is None else f", validation {self.validation:.1f}%"
+        subject = "held-out photos of the trained classes" if self.on_trained_classes else "validation classes"
+        checked = "" if self.validation is None else f", {subject} {self.validation:.1f}%"
         return f"{self.stage} {self.number}/{self.epochs}: loss {self.loss:.3f}{checked}"
 
 
@@ -67,10 +73,16 @@ class Trainer:
         self.method, self.data, self.recipe, self.plan, self.hardware = method, data, recipe, plan, hardware
         self.validation = Validation(method, data, plan)
         self.labels = torch.from_numpy(data.trained_labels).to(hardware.device)
+        self.features = ViewFeatures(method.backbone, data.picture)
         self._views: torch.Tensor | None = None
 
     def trunk_views(self) -> torch.Tensor:
         """(V, N, F) outputs of the trunk for the training photos, kept until the trunk changes. View 0 is plain."""
+        if self._views is None and self.method.backbone.spec.is_preset:  # the final measurements need these too
+            features = self.features.of(
+                self.data.trained, count=LEAST_ROWS, rows=ROWS_FOR_AUGMENTATION[self.recipe.augment]
+            )
+            self._views = features.transpose(0, 1).to(self.hardware.device)
         if self._views is None:
             self._seed("views")
             copies = 0 if self.recipe.augment == "none" else _FROZEN_VIEWS - 1
@@ -84,6 +96,8 @@ class Trainer:
 
     def run(self, state: Progress, *, tuned: list[nn.Parameter], on_epoch: Callable[[Epoch], None]) -> None:
         """Go on from `state` and keep it current. `tuned` parameters are already trained, and learn slowly."""
+        if not self.recipe.freeze:  # only a first stage changes the trunk, and that one reads no features
+            self.features, self._views = ViewFeatures(self.method.backbone, self.data.picture), None
         for stage in self.method.stages(self.plan)[state.stage :]:
             if stage.epochs:
                 self._run_stage(stage, state, tuned, on_epoch)
@@ -97,6 +111,8 @@ class Trainer:
     ) -> None:
         trunk_frozen = self._freeze(stage)
         if not any(parameter.requires_grad for parameter in self.method.parameters()):
+            if self.method.backbone.spec.is_preset:  # its class means are all that such a method exports
+                return
             raise ModelError("With --freeze this method has nothing left to train; add an embedding layer with --dim.")
         objective: nn.Module = _Objective(self.method, stage)
         if self.hardware.processes > 1:  # also hands the leader's weights, its best so far, to the others
@@ -104,8 +120,6 @@ class Trainer:
         optimizer = ScheduledOptimizer(self.method, self.recipe, name=self.plan.optimizer, tuned=tuned)
         if state.optimizer is not None:
             optimizer.load_state_dict(state.optimizer)
-        if not trunk_frozen:
-            self._views = None
         while state.epoch < stage.epochs:
             loss = self._run_epoch(stage, state.epoch, objective, optimizer, trunk_frozen)
             if not math.isfinite(loss):
@@ -119,7 +133,7 @@ class Trainer:
                 state.peak = max(state.peak, accuracy)
                 if accuracy >= state.peak - self.data.margin:
                     state.validation[stage.name], state.best_state = accuracy, copy.deepcopy(self.method.state_dict())
-            on_epoch(Epoch(stage.name, state.epoch, stage.epochs, loss, accuracy))
+            on_epoch(Epoch(stage.name, state.epoch, stage.epochs, loss, accuracy, self.data.novel is None))
 
     def _run_epoch(
         self, stage: Stage, epoch: int, objective: nn.Module, optimizer: ScheduledOptimizer, trunk_frozen: bool
@@ -132,7 +146,7 @@ class Trainer:
             for step, batch in enumerate(batches):
                 if views is None:
                     pixels = self.data.base.pixels[self.data.trained[batch.ravel()]]
-                    inputs = to_inputs(self.method, pixels, AUGMENTATIONS[self.recipe.augment])
+                    inputs = self.method.backbone.to_inputs(pixels, AUGMENTATIONS[self.recipe.augment])
                 else:
                     inputs = views[torch.randint(len(views), (batch.size,)), batch.ravel()]
                 loss = objective(inputs, self.labels[batch])
@@ -148,11 +162,9 @@ class Trainer:
         self.method.requires_grad_(True)
         for module in [*stage.frozen, *([trunk] if self.recipe.freeze else [])]:
             module.requires_grad_(False)
-        parameters = list(trunk.parameters())
-        if self.method.backbone.spec.pretrained:  # early layers suit any photos, and take most of a backward pass
-            for parameter in parameters[: len(parameters) // 2]:
-                parameter.requires_grad_(False)
-        return not any(parameter.requires_grad for parameter in parameters)
+        for parameter in self.method.backbone.fixed_parameters():
+            parameter.requires_grad_(False)
+        return not any(parameter.requires_grad for parameter in trunk.parameters())
 
     def _seed(self, purpose: str, *numbers: int) -> int:
         seed = int(

@@ -13,6 +13,7 @@ from edgefsl_runtime.errors import ModelError
 
 _RATES = {"muon": 1e-2, "adamw": 3e-3, "adam": 1e-3, "sgd": 0.1}
 _TUNING_SHARE = 0.05  # of the rate, for weights that are already trained
+_PRESET_TUNING_SHARE = 0.1
 _WARM_UP = 0.1
 _GIDARIS_STEPS = ((20 / 60, 1.0), (40 / 60, 0.06), (50 / 60, 0.012), (math.inf, 0.0024))
 
@@ -23,6 +24,7 @@ class ScheduledOptimizer:
     def __init__(self, method: Method, recipe: Recipe, *, name: str, tuned: Iterable[nn.Parameter]) -> None:
         self.name, self.method = name, method
         rate, slow = recipe.rate or _RATES[name], set(tuned)
+        share = _PRESET_TUNING_SHARE if method.backbone.spec.is_preset else _TUNING_SHARE
         # Muon takes only matrices, so it is given each convolution's kernel as a flat view of the same memory.
         self._matrices: dict[nn.Parameter, torch.Tensor] = {}
         groups: dict[tuple[bool, bool, bool], list[torch.Tensor]] = {}
@@ -36,7 +38,7 @@ class ScheduledOptimizer:
             return [
                 {
                     "params": parameters,
-                    "peak": rate * (_TUNING_SHARE if is_tuned else 1),
+                    "peak": rate * (share if is_tuned else 1),
                     "weight_decay": {"adam": 0, "sgd": 5e-4}.get(name, 0.05 * is_matrix),
                 }
                 for (by_muon, is_tuned, is_matrix), parameters in groups.items()

@@ -1,12 +1,13 @@
 """Everything that decides a training run. This module does not import torch, so the command line can list its names."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.model.manifest import MAX_SIZE
+from edgefsl_runtime.model.presets import PRESETS, is_preset
 
-DEFAULT_BACKBONE = "timm:mobilenetv3_large_100.ra_in1k"
+PLAIN_BACKBONE = "timm:mobilenetv3_large_100.ra_in1k"  # for what a preset cannot do
 BACKBONES = ("conv4", "conv6", "resnet10", "resnet12", "resnet18", "resnet34")
 OPTIMIZERS = ("muon", "adamw", "adam", "sgd")
 AUGMENTATIONS = ("photos", "shift", "strokes", "none")
@@ -21,6 +22,7 @@ VARIANTS: dict[str, tuple[str, ...]] = {
     "relation": ("softmax", "mse"),
     "maml": ("second-order", "first-order"),
 }
+_NOT_FOR_PRESETS = ("matching", "relation", "maml")  # they have no fixed embedding, so no device runs them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,8 +31,8 @@ class Recipe:
 
     method: str = "dynamic"
     variant: str | None = None
-    backbone: str = DEFAULT_BACKBONE
-    pretrained: bool = True  # only timm backbones have published weights
+    backbone: str = "auto"
+    pretrained: bool = True  # only presets and timm backbones have published weights
     freeze: bool = False
     size: int | None = None
     dim: int | None = None  # width of a linear embedding layer after the backbone; 0 for none
@@ -58,8 +60,10 @@ class Recipe:
             if not VARIANTS[self.method]:
                 raise InputError(f"The method {self.method} has no variants; leave --variant out.")
             _check_choice("variant", self.variant, VARIANTS[self.method])
-        if not self.is_timm:
-            _check_choice("backbone", self.backbone, (*BACKBONES, "timm:NAME"))
+        if not (self.is_timm or self.is_preset):
+            _check_choice("backbone", self.backbone, ("auto", *PRESETS, *BACKBONES, "timm:NAME"))
+        if self.is_preset and (obstacle := self._against_presets()):
+            raise InputError(f"{obstacle} does not go with a preset. Choose a timm:NAME, or leave --backbone out.")
         least = dict.fromkeys(("batch", "shots", "queries", "inner_steps", "validate_every"), 1)
         least |= {"size": 16, "ways": 2, "dim": 0, "epochs": 0, "generator_epochs": 0, "seed": 0}
         for name, bound in least.items():
@@ -75,6 +79,22 @@ class Recipe:
     @property
     def is_timm(self) -> bool:
         return self.backbone.startswith("timm:")
+
+    @property
+    def is_preset(self) -> bool:
+        return self.backbone in PRESETS or is_preset(self.backbone)
+
+    def with_named_backbone(self) -> "Recipe":
+        """The recipe with its backbone under a name that keeps its meaning in later releases."""
+        name = self.backbone
+        if name == "auto":
+            name = PLAIN_BACKBONE if self.size or self._against_presets() else "default"
+        return replace(self, backbone=PRESETS.get(name, name))
+
+    def _against_presets(self) -> str | None:
+        if self.method in _NOT_FOR_PRESETS:
+            return f"--method {self.method}"
+        return None if self.pretrained else "--from-scratch"
 
 
 @dataclass(frozen=True, kw_only=True)

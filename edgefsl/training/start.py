@@ -12,9 +12,13 @@ from edgefsl.training.loop import Trainer
 from edgefsl.training.methods import METHODS
 from edgefsl.training.methods.imprint import Imprint
 from edgefsl.training.methods.method import Method
-from edgefsl.training.networks.backbone import Backbone, EmbeddingLayer
+from edgefsl.training.networks.backbone import Backbone
+from edgefsl.training.networks.embedding_layer import EmbeddingLayer
 from edgefsl.training.recipe import Plan, Recipe
 from edgefsl_runtime.errors import InputError
+
+_SHRINKAGE = 1.0
+_PRESET_SHRINKAGE = 10.0  # the device adapts its own metric to a preset's features, so little is left to damp
 
 
 def make_backbone(recipe: Recipe, source: Checkpoint | None) -> Backbone:
@@ -23,8 +27,8 @@ def make_backbone(recipe: Recipe, source: Checkpoint | None) -> Backbone:
     if recipe.freeze and (kind.maps or kind.fixed_ways):
         raise InputError(f"The method {recipe.method} cannot train on a frozen backbone; leave --freeze out.")
     if source is None:
-        if recipe.freeze and not (recipe.is_timm and recipe.pretrained):
-            raise InputError("--freeze needs trained weights: choose a timm backbone, or add --start-from.")
+        if recipe.freeze and not ((recipe.is_preset or recipe.is_timm) and recipe.pretrained):
+            raise InputError("--freeze needs trained weights: choose a preset or a timm backbone, or add --start-from.")
         return Backbone.create(recipe, last_relu=kind.keeps_last_relu(recipe), maps=kind.maps)
     spec = source.method.backbone.spec
     if kind.maps != spec.maps or (source.method.fixed_ways and not kind.fixed_ways):
@@ -80,7 +84,8 @@ def initialise(trainer: Trainer, source: Checkpoint | None) -> None:
     views = None
     if source is None and isinstance(method.backbone.neck, EmbeddingLayer):
         views = trainer.trunk_views()
-        method.backbone.neck.whiten(views.flatten(0, 1), trainer.labels.repeat(len(views)))
+        shrinkage = _PRESET_SHRINKAGE if method.backbone.spec.is_preset else _SHRINKAGE
+        method.backbone.neck.whiten(views.flatten(0, 1), trainer.labels.repeat(len(views)), shrinkage=shrinkage)
     if not isinstance(method, Imprint):
         return
     known = {}

@@ -27,7 +27,7 @@ def rewrite(source, target, place, value):
 @pytest.mark.parametrize(
     ("place", "value", "message"),
     [
-        ("version", 2, "newer edgefsl"),
+        ("version", 3, "newer edgefsl"),
         ("version", torch.ones(2), "damaged"),
         ("format", "other", "not a checkpoint"),
         *(
@@ -48,6 +48,8 @@ def rewrite(source, target, place, value):
                 ("evidence", {}),
                 ("evidence/labels", lambda labels: labels + 1),
                 ("evidence/held_out", lambda vectors: vectors[:1].expand(2**40, -1)),
+                ("evidence", lambda evidence: evidence | {"background": torch.zeros(4, 3)}),
+                ("comparisons", [{"verdict": "better"}]),
                 ("preferred_weights", "other"),
             ]
         ),

@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from edgefsl.training.checkpoint import Checkpoint
 from edgefsl.training.hardware import open_hardware
-from edgefsl.training.recipe import OPTIMIZERS
+from edgefsl.training.recipe import OPTIMIZERS, PLAIN_BACKBONE
 from edgefsl.training.run import train
 from edgefsl_runtime.errors import DeviceError, EdgeFSLError, InputError
 from tests.training.generated import BASE, TEST, VALIDATION, small, write_classes
@@ -77,7 +77,7 @@ def test_a_finished_checkpoint_stays_until_its_replacement_is_whole(dynamic, pho
 
 def test_checkpoint_is_plain_data_with_curves_beside_it(dynamic):
     contents = torch.load(dynamic, weights_only=True)
-    assert (contents["version"], contents["classes"]) == (1, tuple(BASE))
+    assert (contents["version"], contents["classes"]) == (2, tuple(BASE))
     curves = EventAccumulator(f"{dynamic}.logs").Reload()
     assert [point.step for point in curves.Scalars("generator/validation")] == [1, 2, 3]
     losses = [point.value for point in curves.Scalars("classifier/loss")]
@@ -130,7 +130,7 @@ def test_a_silent_network_is_asked_only_once_for_published_weights(photos, tmp_p
     monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", silence)
     monkeypatch.setattr(timm, "create_model", lambda *arguments, **options: pytest.fail("went on to download"))
     with pytest.raises(EdgeFSLError, match=r"no answer.*--from-scratch"):
-        train(photos, tmp_path / "model.pt")
+        train(photos, tmp_path / "model.pt", small(backbone=PLAIN_BACKBONE))
 
 
 def test_rotations_become_classes(photos, tmp_path):

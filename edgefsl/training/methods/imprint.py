@@ -5,7 +5,8 @@ from torch import nn
 from torch.nn.functional import normalize
 
 from edgefsl.training.methods.method import ClassifierMethod, cosines
-from edgefsl.training.networks.backbone import Backbone, class_means
+from edgefsl.training.networks.backbone import Backbone
+from edgefsl.training.networks.embedding_layer import class_means
 from edgefsl.training.recipe import Recipe
 
 

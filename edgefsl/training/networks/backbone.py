@@ -1,25 +1,29 @@
-"""A backbone: a trunk from the papers or from timm, then an optional linear embedding layer."""
+"""A backbone: a trunk from a preset, the papers or timm, then an optional linear embedding layer."""
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
-from torch.nn import functional
 
+from edgefsl.training.data.augmentation import Augmentation
 from edgefsl.training.files import check_weights
+from edgefsl.training.networks.embedding_layer import EmbeddingLayer
 from edgefsl.training.networks.papers import USUAL_SIZES, build_network
+from edgefsl.training.networks.presets import PresetTrunk
 from edgefsl.training.recipe import Recipe
 from edgefsl_runtime.backends.ort.session import first_line
 from edgefsl_runtime.errors import InputError, ModelError
 from edgefsl_runtime.model.hub import is_downloaded, require_answer
 from edgefsl_runtime.model.manifest import MAX_SIZE
+from edgefsl_runtime.model.presets import is_preset, load_model
 
 _PRETRAINED_DIM = 512
-_SHRINKAGE = 1.0
-_SQUARED_LENGTH = 10.0  # of a fresh embedding, so that squared distances serve as logits
+_PIXELS_AT_ONCE = {"cpu": 2**17, "cuda": 2**23}  # a CPU is fastest while the activations fit its cache
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +43,7 @@ class BackboneSpec:
     def __post_init__(self) -> None:
         # A checkpoint supplies these values, and timm takes some names as a hub to fetch from or a folder to read.
         if not (
-            (self.name in USUAL_SIZES or re.fullmatch(r"timm:\w+", self.name))
+            (self.name in USUAL_SIZES or self.is_preset or re.fullmatch(r"timm:\w+", self.name))
             and self.size <= MAX_SIZE
             and len(self.mean) == len(self.std) == 3
             and all(map(math.isfinite, (*self.mean, *self.std)))
@@ -47,6 +51,10 @@ class BackboneSpec:
             and isinstance(self.licence, str)
         ):
             raise ModelError(f"The backbone {self.name!r:.80} is unknown, or does not take RGB photos of a usual size.")
+
+    @property
+    def is_preset(self) -> bool:
+        return is_preset(self.name)
 
 
 class Backbone(nn.Module):
@@ -57,6 +65,8 @@ class Backbone(nn.Module):
         self.spec = spec
         if trunk is not None:
             self.trunk = trunk
+        elif spec.is_preset:
+            self.trunk = PresetTrunk(spec.name)
         elif spec.name.startswith("timm:"):
             self.trunk = _timm_trunk(spec.name, size=spec.size, maps=spec.maps, pretrained=False)
         else:
@@ -68,7 +78,9 @@ class Backbone(nn.Module):
 
     @classmethod
     def create(cls, recipe: Recipe, *, last_relu: bool, maps: bool) -> "Backbone":
-        """A backbone to start training from, with timm's published weights if the recipe asks for them."""
+        """A backbone to start training from, with the published weights if the recipe asks for them."""
+        if recipe.is_preset:
+            return cls._of_preset(recipe)
         pretrained = recipe.is_timm and recipe.pretrained
         if maps and recipe.dim:
             raise InputError(f"The method {recipe.method} compares feature maps; leave --dim out.")
@@ -95,6 +107,43 @@ class Backbone(nn.Module):
                 raise ModelError(f"{recipe.backbone} alters {spec.name}, so its checkpoint would not open.") from None
         return backbone
 
+    @classmethod
+    def _of_preset(cls, recipe: Recipe) -> "Backbone":
+        preset = load_model(recipe.backbone).manifest
+        if recipe.size not in (None, preset.size):
+            raise InputError(f"The preset {preset.name} takes {preset.size} px. Leave --size out, or choose timm:NAME.")
+        spec = BackboneSpec(
+            name=preset.name,
+            size=preset.size,
+            dim=preset.dimension if recipe.dim is None else recipe.dim,
+            pretrained=True,
+            mean=preset.mean,
+            std=preset.std,
+            licence=preset.licence,
+        )
+        trunk = PresetTrunk(preset.name)
+        trunk.load_published()
+        return cls(spec, trunk)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @property
+    def images_at_once(self) -> int:
+        """The batch at which images are embedded."""
+        return max(8, _PIXELS_AT_ONCE[self.device.type] // self.spec.size**2)
+
+    def fixed_parameters(self) -> Iterable[nn.Parameter]:
+        """Those that never learn. A trained trunk's early layers suit any photos, and take most of a backward pass.
+
+        A preset's embedding layer stays as it was fitted: trained, it would keep only what the base classes need.
+        """
+        if isinstance(self.trunk, PresetTrunk):
+            return [*self.trunk.fixed_parameters(), *self.neck.parameters()]
+        parameters = list(self.trunk.parameters())
+        return parameters[: len(parameters) // 2] if self.spec.pretrained else []
+
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         """`inputs` are images, or (N, F) outputs of `run_trunk` that were kept because the trunk is frozen."""
         return self.neck(inputs if inputs.ndim == 2 else self.run_trunk(inputs))
@@ -111,10 +160,12 @@ class Backbone(nn.Module):
             self.trunk.eval()
         return self
 
-    def normalise(self, pixels: torch.Tensor) -> torch.Tensor:
-        """Float RGB (N, 3, S, S) on the 0-1 scale, as `forward` takes it."""
-        mean, std = (pixels.new_tensor(values).view(-1, 1, 1) for values in (self.spec.mean, self.spec.std))
-        return ((pixels - mean) / std).contiguous(memory_format=torch.channels_last)
+    def to_inputs(self, pixels: np.ndarray, augmentation: Augmentation | None = None) -> torch.Tensor:
+        """uint8 (N, S, S, 3) BGR as the normalised RGB (N, 3, S, S) that `forward` takes, on its device."""
+        images = torch.from_numpy(pixels).to(self.device).permute(0, 3, 1, 2).flip(1).float().div_(255)
+        images = augmentation(images) if augmentation else images
+        mean, std = (images.new_tensor(values).view(-1, 1, 1) for values in (self.spec.mean, self.spec.std))
+        return ((images - mean) / std).contiguous(memory_format=torch.channels_last)
 
     @torch.no_grad()
     def _probe(self) -> tuple[int, ...]:
@@ -126,44 +177,6 @@ class Backbone(nn.Module):
         if self.spec.maps and (len(shape) != 3 or shape[1] != shape[2]):
             raise InputError(f"{name} gives no feature maps to compare; choose a convolutional --backbone.")
         return shape
-
-
-class EmbeddingLayer(nn.Module):
-    """Centres (N, F) features and projects them to (N, D), with no ReLU after it (Qi et al.)."""
-
-    centre: torch.Tensor
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.register_buffer("centre", torch.zeros(inputs))
-        self.weight = nn.Parameter(nn.init.orthogonal_(torch.empty(outputs, inputs)))
-
-    def forward(self, features: torch.Tensor) -> torch.Tensor:
-        return functional.linear(features - self.centre, self.weight)
-
-    @torch.no_grad()
-    def whiten(self, features: torch.Tensor, labels: torch.Tensor) -> None:
-        """Start from the leading directions of (N, F) `features`, with what varies inside a class damped.
-
-        A random layer would throw away much of what a pretrained trunk knows, and few photos cannot win it back.
-        """
-        self.centre.copy_(features.mean(0))
-        centred, labels = (features - self.centre).cpu(), labels.cpu()
-        basis = torch.linalg.eigh((centred.T @ centred).double()).eigenvectors[:, -len(self.weight) :].float()
-        reduced = centred @ basis
-        residuals = reduced - class_means(reduced, labels)[labels]
-        variances, axes = torch.linalg.eigh((residuals.T @ residuals).double() / len(residuals))
-        floor = _SHRINKAGE * variances.mean() + 1e-12
-        weight = (axes * (variances + floor).rsqrt() @ axes.T).float() @ basis.T
-        squared_length = (centred @ weight.T).square().sum(1).mean()
-        if squared_length > 0:
-            self.weight.copy_(weight * (_SQUARED_LENGTH / squared_length).sqrt())
-
-
-def class_means(features: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """(C, D) means of (N, D) `features`, for (N,) `labels` that hold every class from 0 to C - 1."""
-    counts = torch.bincount(labels)
-    return features.new_zeros(len(counts), features.shape[1]).index_add_(0, labels, features) / counts[:, None]
 
 
 def _timm_trunk(name: str, *, size: int | None, maps: bool, pretrained: bool) -> Any:
