@@ -1,7 +1,7 @@
 """Writing frames as an H.264 video that ordinary players open."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ _TICK = Fraction(1, 90_000)
 _BT601 = 6  # FFmpeg's number for the matrix that OpenCV converts with; untagged, players would assume BT.709 for HD
 
 
-class Recorder:
+class Recorder(AbstractContextManager["Recorder"]):
     """The video appears at its path when it is closed, provided that it has a frame."""
 
     def __init__(self, path: Path) -> None:
@@ -36,9 +36,6 @@ class Recorder:
                 f"file:{building}", "w", format=_CONTAINERS[path.suffix.lower()], options={"movflags": "faststart"}
             )
             self._files = files.pop_all()
-
-    def __enter__(self) -> "Recorder":
-        return self
 
     def __exit__(self, *exception: object) -> None:
         # What was recorded is kept even when the run ends in an error or in Ctrl-C.

@@ -67,7 +67,7 @@ class Database:
             if self._connection is not None and self._connection.in_transaction:
                 yield self._connection
                 return
-            with _ending(self._begin("BEGIN")) as connection:
+            with self._begin("BEGIN") as connection:
                 try:
                     yield connection
                 except (sqlite3.DatabaseError, Damage, GalleryError):
@@ -88,7 +88,7 @@ class Database:
         with self._lock, self._explaining():
             if create and self.path is not None and not self.path.exists():
                 _create(self.path)
-            with _ending(self._begin("BEGIN IMMEDIATE")) as connection:
+            with self._begin("BEGIN IMMEDIATE") as connection:
                 schema.migrate(connection)
                 before = connection.total_changes
                 yield connection
@@ -135,7 +135,7 @@ class Database:
                 if self._connection is not None and self._connection.in_transaction:
                     return read_revision(self._connection)
                 try:
-                    with _ending(self._begin("BEGIN", timeout=0)) as connection:
+                    with self._begin("BEGIN", timeout=0) as connection:
                         return read_revision(connection)
                 except (sqlite3.DatabaseError, Damage) as error:
                     if "locked" in str(error) or self._may_be_half_copied():
@@ -145,7 +145,7 @@ class Database:
             self._lock.release()
 
     def _begin(self, statement: str, *, timeout: int = LOCK_TIMEOUT) -> sqlite3.Connection:
-        """Start a transaction on the file as it is now."""
+        """Start a transaction on the file as it is now. A `with` on the connection commits it or rolls it back."""
         while True:
             try:
                 connection = self._current_connection(timeout)
@@ -210,15 +210,6 @@ def spooled(rows: Iterable[tuple], width: int) -> Iterator[Callable[[], Iterable
         except sqlite3.OperationalError as error:
             raise GalleryError(f"Cannot write to the temporary folder: {error}. Nothing changed.") from None
         yield lambda: scratch.execute("SELECT * FROM spool")
-
-
-@contextmanager
-def _ending(connection: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
-    try:
-        yield connection
-        connection.commit()
-    finally:
-        connection.rollback()
 
 
 def _connect(location: str, timeout: int = LOCK_TIMEOUT) -> sqlite3.Connection:

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from typing import Literal
 
 from edgefsl_runtime.classifier.view import View
@@ -20,11 +21,8 @@ from edgefsl_runtime.results.names import clean_name, describe_owners, find_twin
 __all__ = ["EMPTY_SCENE", "Gallery", "Member"]
 
 
-class Gallery(GalleryReader):
+class Gallery(GalleryReader, AbstractContextManager["Gallery"]):
     """A gallery file, or with no path one in memory. Threads and processes may share it. It needs no model."""
-
-    def __enter__(self) -> "Gallery":
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

@@ -6,12 +6,12 @@ import re
 import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs
 
 import httpx2
+from pydantic import TypeAdapter
 
 from edgefsl_runtime.enrollment.collecting import LIVE_SECONDS, first_seconds
 from edgefsl_runtime.enrollment.report import EnrollReport
@@ -105,11 +105,10 @@ class HttpClient:
 
 
 def _report(answer: dict[str, Any]) -> EnrollReport:
-    known = {each.name: answer[each.name] for each in fields(EnrollReport) if each.name in answer}
-    values: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in known.items()}
-    for message in values["skipped"]:
+    report = TypeAdapter(EnrollReport).validate_python(answer)  # fields of a later release are ignored
+    for message in report.skipped:
         log.warning("Skipped: %s", message)
-    return EnrollReport(**values)
+    return report
 
 
 def _photo_batches(sources: Sequence[Source]) -> Iterator[list[_File]]:

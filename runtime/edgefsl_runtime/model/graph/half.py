@@ -1,4 +1,4 @@
-"""Turning a graph into FP16, and back. onnxruntime's converter is less exact, and TensorRT must work without it."""
+"""Turning a graph into FP16, and back. onnxruntime has a converter, but TensorRT must work without onnxruntime."""
 
 from collections.abc import Collection
 

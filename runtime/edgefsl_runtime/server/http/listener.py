@@ -9,7 +9,7 @@ import socket
 import ssl
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 import psutil
@@ -38,7 +38,7 @@ def kept_token(path: Path) -> str:
     return token
 
 
-class WebServer:
+class WebServer(AbstractContextManager["WebServer"]):
     """The port is taken at once, so that a clash shows before a model is loaded. `start` begins to answer."""
 
     def __init__(
@@ -64,9 +64,6 @@ class WebServer:
         self._socket = _listen(host, port)
         self.port: int = self._socket.getsockname()[1]
         self._running: tuple[uvicorn.Server, threading.Thread] | None = None
-
-    def __enter__(self) -> "WebServer":
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
