@@ -77,7 +77,7 @@ def command(
     how = {"roi": roi, "find": find, "seconds": seconds}
     reports: Iterable[EnrollReport]
     if server is not None:
-        from edgefsl_runtime.server.client import HttpClient
+        from edgefsl.client import HttpClient
 
         client = click.get_current_context().with_resource(closing(HttpClient(server, token)))
         reports = (
