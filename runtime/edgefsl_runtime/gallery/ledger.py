@@ -25,6 +25,12 @@ EPOCH = 2**20
 """A purge raises versions to a higher multiple of this. That outbids any undo, and tells other devices to purge too."""
 _LATEST_SECOND = 2**32  # keeps versions within the 53 bits that messages allow, whatever the clock says
 
+# This is the order of the indexes, and CROSS makes SQLite follow them, which spares it a sort.
+PAIRINGS = (
+    "SELECT CAST(name AS TEXT), kind = 'negative', CAST(key AS TEXT) FROM objects CROSS JOIN facts ON object = id"
+    " WHERE kind != 'field' ORDER BY name, id, kind, key"
+)
+
 
 class Pairing(NamedTuple):
     name: str
@@ -57,12 +63,7 @@ def digests_in(entries: Ledger) -> set[str]:
 
 def list_pairings(connection: sqlite3.Connection) -> list[Pairing]:
     """Those that hold, by name: an object's negatives and then its views, each sorted."""
-    # This is the order of the indexes, and CROSS makes SQLite follow them, which spares it a sort.
-    rows = connection.execute(
-        "SELECT CAST(name AS TEXT), kind = 'negative', CAST(key AS TEXT) FROM objects CROSS JOIN facts ON object = id"
-        " WHERE kind != 'field' ORDER BY name, id, kind, key"
-    )
-    return [Pairing(name, negative == 1, digest) for name, negative, digest in rows]
+    return [Pairing(name, bool(negative), digest) for name, negative, digest in connection.execute(PAIRINGS)]
 
 
 def note_enrolment(connection: sqlite3.Connection, pairing: Pairing) -> None:

@@ -1,9 +1,9 @@
 """Reading a gallery, of any format and recipe. Nothing here writes to it."""
 
-import itertools
 import json
 import os
 import shlex
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from edgefsl_runtime.gallery import history
 from edgefsl_runtime.gallery.database import Database, read_revision
 from edgefsl_runtime.gallery.embeddings import list_digests, read_vectors, require_recipe, summary_key, unpack
 from edgefsl_runtime.gallery.identity import ModelIdentity, read_dimension
-from edgefsl_runtime.gallery.ledger import Pairing, list_pairings
+from edgefsl_runtime.gallery.ledger import PAIRINGS, Pairing, list_pairings
 from edgefsl_runtime.gallery.schema import Damage
 from edgefsl_runtime.results.names import clean_name, describe_owner, is_name
 
@@ -116,6 +116,13 @@ class GalleryReader:
         with self.database.reading() as connection:
             return list_pairings(connection)
 
+    def digests_by_name(self) -> dict[str, tuple[list[str], list[str]]]:
+        """The sorted digests of each name's views and of its negatives, in the order of the names."""
+        digests: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for name, negative, digest in self.database.select(PAIRINGS):
+            digests[name][negative].append(digest)
+        return dict(digests)
+
     def digests(self, member: Member) -> list[str]:
         """The identities of one name's views, sorted."""
         with self.database.reading() as connection:
@@ -204,10 +211,12 @@ class GalleryReader:
                 f"SELECT DISTINCT key FROM {known} WHERE kind IN ('view', 'negative')"
             ):
                 self.view(digest, dimension)
-            expected = []
-            for (name, negative), pairings in itertools.groupby(self.pairings(), itemgetter(0, 1)):
-                digests = [pairing.digest for pairing in pairings]
-                expected.append((summary_key(digests), name, negative, len(digests)))
+            expected = [
+                (summary_key(digests), name, negative, len(digests))
+                for name, both in self.digests_by_name().items()
+                for negative, digests in enumerate(both)
+                if digests
+            ]
             if sorted(expected) != sorted(self.summaries()):
                 raise Damage("its summaries are not those of its views")
             rows = None if self.stored_digests(outdated=True) else SUMMARY_ROWS

@@ -1,7 +1,6 @@
 """Routes that show and edit the gallery. Names travel in bodies, never in paths."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -44,10 +43,7 @@ def list_objects(service: TheService) -> dict[str, Any]:
     """Every object with the digests of its views, the views of the empty scene, and what undo and redo would do."""
     gallery = service.recognizer.gallery
     with gallery.snapshot() as revision:
-        pairings, undo, redo = gallery.pairings(), gallery.last_change(), gallery.last_change("redo")
-    digests: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-    for name, negative, digest in pairings:
-        digests[name][negative].append(digest)
+        digests, undo, redo = gallery.digests_by_name(), gallery.last_change(), gallery.last_change("redo")
     _, empty = digests.pop(EMPTY_SCENE, ([], []))
     base_classes = set(service.recognizer.model.manifest.base_classes)
     objects = [
