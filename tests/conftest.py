@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from edgefsl import Recognizer
 from edgefsl.cli.main import cli
 from edgefsl_runtime.backends.ort.session import import_onnxruntime
-from tests.tiny import make_tiny_model
+from tests.tiny import make_tiny_cascade, make_tiny_model
 
 import_onnxruntime()  # with its telemetry off, before any test imports it plainly
 
@@ -24,6 +24,11 @@ def _private_gallery(monkeypatch, tmp_path):
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     return make_tiny_model(tmp_path_factory.mktemp("models") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def tiny_cascade(tmp_path_factory):
+    return make_tiny_cascade(tmp_path_factory.mktemp("models") / "cascade")
 
 
 @pytest.fixture

@@ -123,3 +123,9 @@ def test_a_gallery_of_format_2_opens_whole(old, tmp_path):
         assert (gallery.redo(), "jug" in recognizer.labels) == ("rename mug to jug", True)
         undone = [recognizer.undo() for _ in range(4)]
         assert undone == ["rename mug to jug", "edit the fields of mug", "forget gone", "rename cup to mug"]
+
+
+def test_a_model_folder_of_format_2_gives_the_same_whole_vector(old):
+    with Recognizer(Path(__file__).parent / "fixtures" / "format-2" / "cascade") as recognizer:
+        (whole,) = recognizer.embed([old / "query.png"])
+    assert whole[[0, 47, 48, 111]] == pytest.approx([0.095859, 0.063703, -0.029088, -0.012910], abs=1e-5)

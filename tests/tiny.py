@@ -8,7 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 from edgefsl_export.wrapping import wrap
 from edgefsl_runtime.backends.ort.session import cpu_session
 from edgefsl_runtime.imaging.synthetic import everyday_scenes
-from edgefsl_runtime.model.folder import Model
+from edgefsl_runtime.model.folder import LARGE_FOLDER, Model, join_stages
 from edgefsl_runtime.model.layout import IR_VERSION, OPSET
 from edgefsl_runtime.model.manifest import Manifest
 from edgefsl_runtime.model.reference import reference_images
@@ -43,4 +43,12 @@ def make_tiny_model(
     background = session.run(None, {"images": np.stack(everyday_scenes(32, size, seed=999_999))})[0]
     described = replace(Manifest(f"tiny-{seed}", **preprocessing), base_classes=base.names if base else (), **manifest)
     Model(folder, described, reference, background, base, generator).save(graph)
+    return folder
+
+
+def make_tiny_cascade(folder):
+    """Its small network is the usual tiny model."""
+    make_tiny_model(folder)
+    make_tiny_model(folder / LARGE_FOLDER, seed=1, dimension=64)
+    join_stages(folder)
     return folder

@@ -76,6 +76,7 @@ def command(
         objects = {name: parse_sources(sources) if sources else []}
     how = {"roi": roi, "find": find, "seconds": seconds}
     reports: Iterable[EnrollReport]
+    recognizer = None
     if server is not None:
         from edgefsl.client import HttpClient
 
@@ -93,11 +94,14 @@ def command(
             )
         )
     elif negative or empty:
-        reports = [open_recognizer(options).enroll_negative(name, objects[name], **how)]
+        reports = [(recognizer := open_recognizer(options)).enroll_negative(name, objects[name], **how)]
     else:
         progress = progress_bar("objects") if folders else iter
-        reports = open_recognizer(options).enroll_many(objects, allow_twin=allow_twin, progress=progress, **how)
+        recognizer = open_recognizer(options)
+        reports = recognizer.enroll_many(objects, allow_twin=allow_twin, progress=progress, **how)
     print_reports(reports, as_json=as_json)
+    if recognizer:  # or the next command would have to
+        recognizer.wait_for_large_network()
 
 
 def _as_files(given: Iterable[Any]) -> Iterator[Any]:

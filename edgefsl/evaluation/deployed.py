@@ -8,9 +8,11 @@ import numpy as np
 
 from edgefsl.evaluation.messages import progress
 from edgefsl_runtime.classifier.fitting import attend, fit_head
+from edgefsl_runtime.classifier.joining import join, joined_model
 from edgefsl_runtime.classifier.rule import Rule
 from edgefsl_runtime.classifier.support_set import SupportSet
 from edgefsl_runtime.classifier.view import PLAIN, ROWS_PER_VIEW
+from edgefsl_runtime.common.vectors import unit
 from edgefsl_runtime.embedding.views import Shot, decode_side, embed_shots
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.recognizer import Recognizer
@@ -81,7 +83,11 @@ class RuntimeLearner:
 
         def enrolled(photos: list[int]) -> list[np.ndarray]:
             shots = (Shot.of(read_photo(paths[photo], min_side=decode_side(size)), size) for photo in photos)
-            return [view.vectors for view in embed_shots(shots, embedder)]
+            views = np.stack([view.vectors for view in embed_shots(shots, embedder)])
+            if self.recognizer.cascade:  # both networks see every photo, since an episode costs nothing after that
+                large = unit(plain[np.array(photos)][:, views.shape[2] :])
+                views = join(views, np.repeat(large[:, None], ROWS_PER_VIEW, axis=1))
+            return list(views)
 
         plain = Embeddings(lambda photos: self.recognizer.embed([paths[photo] for photo in photos]))
-        return RuntimeScorer(self.recognizer.model, self.rule, plain=plain, views=Embeddings(enrolled))
+        return RuntimeScorer(joined_model(self.recognizer.model), self.rule, plain=plain, views=Embeddings(enrolled))

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,11 +16,12 @@ from edgefsl_export.parity import Original, ParityReport
 from edgefsl_export.samples import LEAST_PHOTOS, distinct_photos, sample_images, summarise_background
 from edgefsl_export.wrapping import wrap
 from edgefsl_export.writing import Target, write_model
+from edgefsl_runtime.common.atomic import replacing
 from edgefsl_runtime.embedding.loading import open_embedder
 from edgefsl_runtime.errors import InputError, ModelError
 from edgefsl_runtime.model.attention import Generator
 from edgefsl_runtime.model.base_classes import BaseClasses
-from edgefsl_runtime.model.folder import Model
+from edgefsl_runtime.model.folder import LARGE_FOLDER, Model, check_replaceable, join_stages
 from edgefsl_runtime.model.hub import import_hub
 from edgefsl_runtime.model.manifest import MAX_SIZE, Manifest
 from edgefsl_runtime.model.presets import load_model
@@ -139,6 +141,19 @@ def convert_model(model: PathLike, out: PathLike, *, precision: str | None = Non
         raise InputError(f"{model} is {had.upper()} already. Make {target.precision.upper()} from the FP32 model.")
     if target.precision != had and target.out.resolve() == source.folder.resolve():
         raise InputError(f"Exporting to {out} would replace the FP32 model itself. Choose another folder.")
+    if source.large is None:
+        return _convert(source, target)
+    with replacing(target.out) as folder:
+        small = replace(source, manifest=replace(source.manifest, cascade=False), large=None)
+        first = _convert(small, replace(target, out=folder))
+        report = _convert(source.large, replace(target, out=folder / LARGE_FOLDER))
+        join_stages(folder)
+        check_replaceable(target.out)  # files may have been put there while this ran
+    return replace(report, folder=target.out, megabytes=first.megabytes + report.megabytes)
+
+
+def _convert(source: Model, target: Target) -> ParityReport:
+    had = source.manifest.precision
     images = target.pictures(source.manifest.size, source_precision=had)
     with open_embedder(source, "cpu") as backend:
         original = Original(f"the {had.upper()} model", backend.embed)

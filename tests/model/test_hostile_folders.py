@@ -105,7 +105,7 @@ def test_what_is_no_manifest_is_refused(folder, text):
 
 
 ODD_FIELDS = {
-    "format": [2, None],
+    "format": [3, None],
     "name": ["\x1b[2J", "\ud800", "x" * 10**6, 3],
     "size": [10**6, 64, 32.0],
     "dimension": [10**9, 0, 47],

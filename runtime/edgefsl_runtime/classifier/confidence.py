@@ -9,7 +9,7 @@ import json
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -40,9 +40,10 @@ class Coefficients:
 
 
 @functools.cache
-def shipped_coefficients(*, metric: bool) -> Coefficients:
-    """Those for cosines in the adapted metric, or for the papers' plain ones."""
-    return Coefficients(**json.loads(COEFFICIENTS_FILE.read_bytes())["metric" if metric else "plain"])
+def shipped_coefficients(*, metric: bool, joined: bool = False) -> Coefficients:
+    """Those for cosines in the adapted metric, of one network or of a cascade's two, or for the papers' plain ones."""
+    name = "plain" if not metric else "joined" if joined else "metric"
+    return Coefficients(**json.loads(COEFFICIENTS_FILE.read_bytes())[name])
 
 
 class Match(NamedTuple):
@@ -55,6 +56,8 @@ class Match(NamedTuple):
     """The score of the nearest negative that applies to the best class, or -1."""
     log_total: float = 0.0
     """As in `Ranking`."""
+    stage: Literal["small", "waiting", "joined"] = "small"
+    """In a cascade: the small network's scores, the same while the large one is awaited, or those of both."""
 
 
 class Decision(NamedTuple):

@@ -1,5 +1,6 @@
 """The head: everything that turns an embedding into a name. Every enrolment rule yields one."""
 
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +13,8 @@ EVERY_OBJECT = -1
 PADDING_SCORE = -1000.0  # far below any cosine
 TOP_NEGATIVES = 4
 """How many negatives a ranking of the best few classes holds."""
+DOUBT = (0.1, 0.85)
+"""Between these confidences a cascade asks its large network. `benchmarks.cascade` shows what others would give."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,10 @@ class Head:
     """int64 (M,): the class that each negative rules out, or `EVERY_OBJECT`."""
     decider: Decider | None = None
     """None for a head that only scores, and names nothing."""
+    joined: "Future[Head | None] | None" = None
+    """In a cascade, the same classes for both networks together. None comes instead if the gallery changes first."""
+    always_joined: bool = False
+    """Whether the rule promises a cosine of the whole vector, which the small network alone cannot give."""
 
     @classmethod
     def empty(cls, dimension: int) -> "Head":
@@ -85,7 +92,21 @@ class Head:
         return matches
 
     def decide(self, match: Match, objectness: float = 1.0) -> Decision:
-        return self.decider.decide(match, objectness) if self.decider else Decision("unknown", 0.0)
+        head = self.joined_head(wait=True) if match.stage == "joined" else self
+        decision = head.decider.decide(match, objectness) if head and head.decider else Decision("unknown", 0.0)
+        is_held_back = match.stage == "waiting" and decision.status == "named"
+        return decision._replace(status="ambiguous") if is_held_back else decision
+
+    def in_doubt(self, match: Match) -> bool:
+        """Whether the large network is worth asking: the small one is sure neither of a name nor of a stranger."""
+        if self.joined is None or self.always_joined:
+            return self.always_joined
+        status, confidence = self.decide(match)
+        return confidence > DOUBT[0] and not (status == "named" and confidence >= DOUBT[1])
+
+    def joined_head(self, *, wait: bool) -> "Head | None":
+        """It is ready once the large network has embedded every view."""
+        return self.joined.result() if self.joined and (wait or self.joined.done()) else None
 
     def _cosines(self, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         queries = unit(self.space.project(embeddings))

@@ -26,7 +26,8 @@ def pull_preset(name: str, out: Path | None = None) -> Path:
         check_replaceable(out)
     folder = presets.cached_folder(preset)
     try:
-        open_embedder(Model.load(folder), "cpu").close()
+        for stage in filter(None, (model := Model.load(folder), model.large)):
+            open_embedder(stage, "cpu").close()
     except (ModelError, DeviceError):
         presets.assemble(preset, again=True)
     if out is not None:

@@ -69,13 +69,14 @@ def embed_shots(shots: Iterable[Shot], embedder: Embedder) -> Iterator[View]:
             image
             for shot, jpeg in zip(batch, jpegs, strict=True)
             if shot.vectors is None
-            for image in _rows(shot, jpeg)
+            for image in row_images(shot, jpeg)
         ]
         new = iter(embedder.embed(images).reshape(len(images) // ROWS_PER_VIEW, ROWS_PER_VIEW, -1) if images else ())
         yield from map(View, jpegs, (next(new) if shot.vectors is None else shot.vectors for shot in batch))
 
 
-def _rows(shot: Shot, jpeg: bytes) -> list[np.ndarray]:
+def row_images(shot: Shot, jpeg: bytes) -> list[np.ndarray]:
+    """The uint8 (size, size, 3) picture behind each of a view's rows."""
     seed = int(digest_of(jpeg), 16)
     if (outline := outline_of(jpeg)) is not None:
         return restage(shot.picture, shot.plain, outline, seed)

@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from edgefsl_runtime.classifier.rule import Rule
 from edgefsl_runtime.classifier.support_set import ClassSummary, SupportSet, plan_sample
 from edgefsl_runtime.classifier.view import PLAIN
 from edgefsl_runtime.common.memory import release_freed_memory
+from edgefsl_runtime.embedding.cascade import Cascade
 from edgefsl_runtime.embedding.embedder import Embedder
+from edgefsl_runtime.enrollment.joined_heads import JoinedHeads
 from edgefsl_runtime.enrollment.reembedding import update_recipe
 from edgefsl_runtime.gallery.database import OverwrittenError
 from edgefsl_runtime.gallery.identity import ModelIdentity
@@ -22,9 +25,12 @@ from edgefsl_runtime.gallery.store import Gallery, Member
 class HeadCache:
     """Fits a head again when the gallery has changed. What it has read is kept by content, and never read twice."""
 
-    def __init__(self, gallery: Gallery, embedder: Embedder, identity: ModelIdentity, rule: Rule) -> None:
+    def __init__(
+        self, gallery: Gallery, embedder: Embedder, identity: ModelIdentity, rule: Rule, cascade: Cascade | None = None
+    ) -> None:
         self._gallery, self._embedder, self._identity, self.rule = gallery, embedder, identity, rule
         update_recipe(gallery, identity, embedder)
+        self._joined_heads = cascade and JoinedHeads(gallery, cascade)
         self._lock = threading.Lock()
         self._background = ThreadPoolExecutor(1, thread_name_prefix="edgefsl-refit")
         self._pending: Future[Fit] | None = None
@@ -35,6 +41,8 @@ class HeadCache:
 
     def close(self) -> None:
         self._background.shutdown()
+        if self._joined_heads:
+            self._joined_heads.close()
 
     def expire(self) -> None:
         """After a write of this process's own: the next answer shows it, even if the gallery is busy just then."""
@@ -68,8 +76,10 @@ class HeadCache:
             if self._state is not None and self._state[0] == revision:
                 return self._state[1]
             self._gallery.require_model(self._identity)
-            taught = self._read()
+            taught, pairings = self._read(), self._gallery.pairings() if self._joined_heads else []
         fit = fit_head(taught, self._embedder.model, self.rule, lambda summary: self._generated[summary.key])
+        if self._joined_heads:
+            fit = replace(fit, head=self._joined_heads.attach(fit.head, taught, pairings, self.rule))
         self._state = (revision, fit)
         release_freed_memory()
         return fit

@@ -129,5 +129,6 @@ def _collect(connection: sqlite3.Connection, facts: Collection[Fact]) -> None:
     for digest in {fact[2] for fact in facts}:
         erasing = f"DELETE FROM pictures WHERE digest = :value AND {unused.format('key')}"
         if connection.execute(erasing, {"value": digest}).rowcount:
-            connection.execute("DELETE FROM embeddings WHERE digest = ?", [digest])
+            # The range takes in the rows of a cascade's large network.
+            connection.execute("DELETE FROM embeddings WHERE digest BETWEEN ? AND ?", [digest, f"{digest}/~"])
             connection.execute("DELETE FROM recipes WHERE digest = ?", [digest])

@@ -1,9 +1,12 @@
-"""The model folder: `model.onnx`, `manifest.json`, `arrays.safetensors`, and perhaps a TensorRT engine."""
+"""The model folder: `model.onnx`, `manifest.json`, `arrays.safetensors`, and perhaps a TensorRT engine.
+
+A cascade's folder is that of its small network, with the large network's own folder inside it.
+"""
 
 import hashlib
 import os
 import stat
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,6 +29,7 @@ MANIFEST_FILE = "manifest.json"
 ARRAYS_FILE = "arrays.safetensors"
 ENGINE_FILE = "model.engine"
 ENGINE_LABEL_FILE = "model.engine.json"
+LARGE_FOLDER = "large"
 
 _LARGEST_FILE = 2**31  # protobuf's limit
 _LARGEST_JSON = 2**24
@@ -46,6 +50,8 @@ class Model:
     """float32 (M, D): where everyday scenes lie in the embedding space. Their mean is the mean scene."""
     base: BaseClasses | None = None
     generator: Generator | None = None
+    large: "Model | None" = None
+    """A cascade's second stage."""
 
     def __post_init__(self) -> None:
         width = self.manifest.dimension
@@ -67,12 +73,16 @@ class Model:
             self.manifest.preferred_weights == "attention" and not self.generator
         ):
             raise ModelError("Attention needs both a generator and base classes.")
+        if self.large and (self.base or self.large.base or self.large.manifest.size != self.manifest.size):
+            raise ModelError("The networks of a cascade must take pictures of one size, and have no base classes.")
 
     @classmethod
-    def load(cls, folder: Path) -> "Model":
+    def load(cls, folder: Path, *, is_stage: bool = False) -> "Model":
         described, stored = read_file(folder, MANIFEST_FILE), read_file(folder, ARRAYS_FILE)
         try:
             manifest, arrays = Manifest.from_json(described), _parse_arrays(stored)
+            if manifest.cascade and (is_stage or (folder / LARGE_FOLDER).is_symlink()):
+                raise ModelError(f"A cascade has one large network, in an ordinary folder named {LARGE_FOLDER}.")
             base, generator = _group(arrays, "base."), _group(arrays, "generator.")
             return cls(
                 folder,
@@ -81,6 +91,7 @@ class Model:
                 arrays["background"],
                 BaseClasses(manifest.base_classes, **base) if base or manifest.base_classes else None,
                 Generator(**generator) if generator else None,
+                cls.load(folder / LARGE_FOLDER, is_stage=True) if manifest.cascade else None,
             )
         except EdgeFSLError as error:
             reason = str(error)
@@ -103,7 +114,7 @@ class Model:
         return graph
 
     def save(self, graph: "onnx.ModelProto") -> None:
-        """Write the folder, which must not exist yet."""
+        """Write the folder, which must not exist yet. A large network has a `save` of its own."""
         arrays = {"reference": self.reference, "background": self.background.astype(np.float16)}
         for prefix, part in (("base.", self.base), ("generator.", self.generator)):
             fields = asdict(part) if part else {}
@@ -114,6 +125,12 @@ class Model:
         (self.folder / MANIFEST_FILE).write_text(self.manifest.to_json(), encoding="utf-8")
         contiguous = {key: np.array(array, order="C") for key, array in arrays.items()}
         (self.folder / ARRAYS_FILE).write_bytes(safetensors.numpy.save(contiguous))
+
+
+def join_stages(folder: Path) -> None:
+    """Make a cascade of the model in `folder` and the one in its `LARGE_FOLDER`."""
+    manifest = replace(Manifest.from_json(read_file(folder, MANIFEST_FILE)), cascade=True)
+    (folder / MANIFEST_FILE).write_text(manifest.to_json(), encoding="utf-8")
 
 
 def read_graph(path: Path) -> "onnx.ModelProto":
@@ -162,6 +179,9 @@ def check_replaceable(folder: Path) -> None:
     if os.path.ismount(folder):
         raise ModelError(f"{folder} is a mount point, which cannot be replaced whole. Choose a folder inside it.")
     names = {path.name for path in folder.iterdir()}
+    if MANIFEST_FILE in names and (folder / LARGE_FOLDER / MANIFEST_FILE).is_file():
+        check_replaceable(folder / LARGE_FOLDER)
+        names.remove(LARGE_FOLDER)
     own = {GRAPH_FILE, MANIFEST_FILE, ARRAYS_FILE}
     if names and names - {ENGINE_FILE, ENGINE_LABEL_FILE} != own:
         others = names - own - {ENGINE_FILE, ENGINE_LABEL_FILE}

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+import safetensors.numpy
 
 from edgefsl_runtime.errors import ModelError
 
@@ -31,6 +32,8 @@ class Weights:
     megabytes: int
     prefix: str
     """What the graph puts before each of their names."""
+    part: str = ""
+    """If the file also holds what the graph has no use for, how the names of the wanted tensors start."""
 
     def fetch(self, *, remedy: str) -> bytes:
         """The safetensors file. `remedy` is the advice for a machine that cannot reach it."""
@@ -61,6 +64,12 @@ class Weights:
         if digest_of(tensors) != self.sha256:
             raise ModelError(f"The download of {self.repository} does not have the expected hash. {remedy}")
         return tensors
+
+    def tensors(self, *, remedy: str) -> dict[str, np.ndarray]:
+        """By the publisher's names."""
+        if self.part:
+            return self.fetch_part((self.part,), remedy=remedy)
+        return safetensors.numpy.load(self.fetch(remedy=remedy))
 
     def _announce(self) -> None:
         log.info("Fetching %s (%d MB) from huggingface.co, once", self.repository, self.megabytes)

@@ -8,7 +8,8 @@ from dataclasses import MISSING, asdict, dataclass, fields, replace
 from edgefsl_runtime.errors import InputError, ModelError
 from edgefsl_runtime.results.names import clean_name
 
-FORMAT = 1
+FORMAT = 2
+"""Only a cascade is written in this format. Any other model is written in format 1, which every release reads."""
 MAX_SIZE = 2048
 _LONGEST_TEXT = 1000
 PRECISIONS = ("fp32", "fp16", "int8")
@@ -30,6 +31,8 @@ class Manifest:
     preferred_weights: str = "imprint"
     """The enrolment rule that `auto` stands for."""
     base_classes: tuple[str, ...] = ()
+    cascade: bool = False
+    """Whether the folder also holds a large network, for doubtful pictures. The other fields are the small one's."""
 
     def __post_init__(self) -> None:
         valid = {
@@ -43,13 +46,17 @@ class Manifest:
             "scale": self.scale is None or _is_number(self.scale),
             "preferred_weights": self.preferred_weights in ("imprint", "attention"),
             "base_classes": isinstance(self.base_classes, tuple) and all(map(_is_text, self.base_classes)),
+            "cascade": isinstance(self.cascade, bool),
         }
         for field, is_valid in valid.items():
             if not is_valid:
                 raise ModelError(f"A manifest's {field} cannot be {reprlib.repr(getattr(self, field)):.80}.")
 
     def to_json(self) -> str:
-        return json.dumps({"format": FORMAT, **asdict(self)}, indent=2, ensure_ascii=False) + "\n"
+        described = {"format": FORMAT if self.cascade else 1, **asdict(self)}
+        if not self.cascade:
+            del described["cascade"]
+        return json.dumps(described, indent=2, ensure_ascii=False) + "\n"
 
     @classmethod
     def from_json(cls, data: bytes) -> "Manifest":
@@ -58,8 +65,9 @@ class Manifest:
             given = {**json.loads(data)}
         except (ValueError, TypeError, RecursionError):
             raise ModelError("Its manifest is not JSON, or was not saved as UTF-8.") from None
-        if (version := given.pop("format", None)) != FORMAT:
-            raise ModelError(f"It has format {reprlib.repr(version):.20}, and this edgefsl reads {FORMAT}. Upgrade it.")
+        if (version := given.pop("format", None)) not in (1, FORMAT):
+            shown = reprlib.repr(version)
+            raise ModelError(f"It has format {shown:.20}, and this edgefsl reads up to {FORMAT}. Upgrade it.")
         known, needed = {each.name for each in fields(cls)}, {e.name for e in fields(cls) if e.default is MISSING}
         if odd := (given.keys() - known) | (needed - given.keys()):
             raise ModelError(f"Its manifest {'lacks' if min(odd) in known else 'cannot have'} {min(odd)!r:.40}.")

@@ -7,12 +7,10 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-import safetensors.numpy
-
 from edgefsl_runtime.common.atomic import expand_home, replacing
 from edgefsl_runtime.common.cache import cache_folder
 from edgefsl_runtime.errors import ModelError
-from edgefsl_runtime.model.folder import MANIFEST_FILE, Model
+from edgefsl_runtime.model.folder import LARGE_FOLDER, MANIFEST_FILE, Model
 from edgefsl_runtime.model.hub import Weights
 
 PRESET_FOLDER = Path(__file__).with_name("preset_graphs")
@@ -24,7 +22,9 @@ PRESETS = {"fast": "mobilenetv4-176", "default": "mobilenetv3-192", "accurate": 
 
 
 def weights_of(preset: str) -> list[Weights]:
-    return [Weights(**entry) for entry in json.loads((PRESET_FOLDER / preset / WEIGHTS_FILE).read_bytes())]
+    """Those of a cascade's small network come first."""
+    folder = PRESET_FOLDER / preset
+    return [each for stage in (folder, folder / LARGE_FOLDER) if stage.exists() for each in _listed_weights(stage)]
 
 
 def locate(model: str | os.PathLike[str]) -> str:
@@ -68,9 +68,6 @@ def cached_folder(preset: str) -> Path:
 def assemble(preset: str, *, again: bool = False) -> None:
     """Fill a preset's graph with the publisher's weights, into the cache."""
     from filelock import FileLock
-    from onnx import numpy_helper
-
-    from edgefsl_runtime.model.graph.editing import fold_batch_norm
 
     folder = cached_folder(preset)
     remedy = (
@@ -83,24 +80,36 @@ def assemble(preset: str, *, again: bool = False) -> None:
                 return
             for leftover in folder.parent.glob(".*.*"):  # of a process that was killed as it wrote
                 shutil.rmtree(leftover, ignore_errors=True)
-            weights = {
-                source.prefix + key: array
-                for source in weights_of(preset)
-                for key, array in safetensors.numpy.load(source.fetch(remedy=remedy)).items()
-            }
             with replacing(folder) as new_folder:
                 # An installer may have made the package's files links, which a model folder cannot have.
-                (copy := new_folder.with_name("skeleton")).mkdir()
-                for file in (PRESET_FOLDER / preset).iterdir():
-                    shutil.copyfile(file, copy / file.name)
-                skeleton = Model.load(copy)
-                graph = skeleton.read_graph()
-                for tensor in graph.graph.initializer:
-                    if tensor.name in weights:
-                        tensor.CopyFrom(numpy_helper.from_array(weights.pop(tensor.name), tensor.name))
-                fold_batch_norm(graph.graph)
-                replace(skeleton, folder=new_folder).save(graph)
+                copy = new_folder.with_name("skeleton")
+                shutil.copytree(PRESET_FOLDER / preset, copy, copy_function=shutil.copyfile)
+                _fill(skeleton := Model.load(copy), new_folder, remedy)
+                if skeleton.large:
+                    _fill(skeleton.large, new_folder / LARGE_FOLDER, remedy)
     except OSError as error:
         raise ModelError(
             f"Cannot write the model cache {folder.parent}: {error.strerror}. Set EDGEFSL_CACHE to a writable folder."
         ) from None
+
+
+def _listed_weights(stage: Path) -> list[Weights]:
+    return [Weights(**entry) for entry in json.loads((stage / WEIGHTS_FILE).read_bytes())]
+
+
+def _fill(skeleton: Model, folder: Path, remedy: str) -> None:
+    from onnx import numpy_helper
+
+    from edgefsl_runtime.model.graph.editing import fold_batch_norm
+
+    weights = {
+        source.prefix + key: array
+        for source in _listed_weights(skeleton.folder)
+        for key, array in source.tensors(remedy=remedy).items()
+    }
+    graph = skeleton.read_graph()
+    for tensor in graph.graph.initializer:
+        if tensor.name in weights:
+            tensor.CopyFrom(numpy_helper.from_array(weights.pop(tensor.name), tensor.name))
+    fold_batch_norm(graph.graph)
+    replace(skeleton, folder=folder).save(graph)

@@ -8,6 +8,7 @@ import numpy as np
 from edgefsl_runtime.classifier.confidence import Match
 from edgefsl_runtime.classifier.head import Head
 from edgefsl_runtime.detection.regions import Crops
+from edgefsl_runtime.pipeline.escalation import Escalator
 from edgefsl_runtime.pipeline.predictor import Predictor
 from edgefsl_runtime.pipeline.smoothing import ScoreSmoother
 from edgefsl_runtime.results.predictions import Prediction
@@ -33,9 +34,11 @@ class Answerer:
     A region that comes with the very same array as before keeps its scores, and costs no run of the network.
     """
 
-    def __init__(self, predictor: Predictor, head: Head, *, smooth: bool) -> None:
+    def __init__(self, predictor: Predictor, head: Head, *, smooth: bool, live: bool = False) -> None:
         self._predictor, self._head = predictor, head
         self._smoother = ScoreSmoother(head) if smooth else None
+        follows = predictor.cascade if smooth or live else None
+        self._escalator = follows and Escalator(follows, head, live=live)
         self._asked: dict[int, np.ndarray] = {}
         self._matches: dict[int, Match] = {}
         self._answered: Crops | None = None
@@ -55,7 +58,13 @@ class Answerer:
             if self._smoother:
                 scores = self._smoother.update([fresh.get(at) for at in range(len(keys))], keys, question.time)
             self._matches = dict(zip(keys, scores, strict=True))
-            self._answered, self._predictions = crops, self._predictor.decide(crops, scores, self._head)
+            self._answered = crops
+            if not self._escalator:
+                (scores,) = self._predictor.escalate([crops], [scores], self._head)
+                self._predictions = self._predictor.decide(crops, scores, self._head)
+        if self._escalator:  # the large network may answer while the scene stands still
+            scores = self._escalator.update(crops, [self._matches[key] for key in keys], question.time)
+            self._predictions = self._predictor.decide(crops, scores, self._head)
         return list(self._predictions)
 
 

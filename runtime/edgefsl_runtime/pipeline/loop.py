@@ -45,7 +45,9 @@ def recognise(
         return lambda frame: own.prepare(frame.image, frame.size_wh, predictor.size)
 
     def answerers_for(head: Head) -> list[Answerer]:
-        return [Answerer(predictor, head, smooth=smooth and not source.is_still) for source in sources]
+        return [
+            Answerer(predictor, head, smooth=smooth and not source.is_still, live=source.is_live) for source in sources
+        ]
 
     any_live = any(source.is_live for source in sources)
     limit = 1 if any_live else predictor.embedder.batch_size

@@ -58,6 +58,11 @@ class MotionGate:
         return self._reference.crops
 
 
+def looks_the_same(image: np.ndarray, earlier: np.ndarray) -> bool:
+    """Whether two uint8 (size, size, 3) pictures differ by no more than noise."""
+    return _same(_halve(_halve(image)), _halve(_halve(earlier)))
+
+
 def _halve(image: np.ndarray) -> np.ndarray:
     return cv2.resize(image, (len(image) // 2,) * 2, interpolation=cv2.INTER_AREA)
 

@@ -12,6 +12,7 @@ from edgefsl_runtime.common.parallel import map_ahead
 from edgefsl_runtime.detection.cutout import cut_out
 from edgefsl_runtime.detection.regions import Crops, Regions
 from edgefsl_runtime.detection.suppression import survivors
+from edgefsl_runtime.embedding.cascade import Cascade
 from edgefsl_runtime.embedding.embedder import Embedder
 from edgefsl_runtime.results.boxes import Box, Detection
 from edgefsl_runtime.results.predictions import Candidate, Prediction
@@ -22,8 +23,8 @@ _ONE_OBJECT = 0.93  # solidity; two that touch may well get the name of one
 
 
 class Predictor:
-    def __init__(self, embedder: Embedder, *, top: int) -> None:
-        self.embedder = embedder
+    def __init__(self, embedder: Embedder, *, top: int, cascade: Cascade | None = None) -> None:
+        self.embedder, self.cascade = embedder, cascade
         self.size = embedder.model.manifest.size
         self._top = top
 
@@ -40,11 +41,13 @@ class Predictor:
 
     def predict(self, frames: Sequence[Crops], head: Head) -> list[list[Prediction]]:
         """For each frame, a prediction for each of its regions."""
-        return [self.decide(*each, head) for each in zip(frames, self.match(frames, head), strict=True)]
+        scored = zip(frames, self.escalate(frames, self.match(frames, head), head), strict=True)
+        return [self.decide(*each, head) for each in scored]
 
     def detect(self, image: np.ndarray, regions: Regions, head: Head) -> list[Prediction]:
         """The objects that the regions' finder finds in a uint8 BGR frame, named, each once, from left to right."""
-        return self.decide(*self.search(image, regions, head), head)
+        crops, matches = self.search(image, regions, head)
+        return self.decide(crops, self.escalate([crops], [matches], head)[0], head)
 
     def search(self, image: np.ndarray, regions: Regions, head: Head) -> tuple[Crops, list[Match]]:
         """`detect` up to its decisions. A glance that names everything, and shows nothing that touches, is enough."""
@@ -86,6 +89,16 @@ class Predictor:
                     matches[row] = matches[row]._replace(negative=whole.negative)
         remaining = iter(matches)
         return [list(islice(remaining, len(crops.boxes))) for crops in frames]
+
+    def escalate(self, frames: Sequence[Crops], matches: Sequence[Sequence[Match]], head: Head) -> list[list[Match]]:
+        """The frames' `matches`, with a cascade's joined scores in place of those that are in doubt. This waits."""
+        settled = [list(each) for each in matches]
+        doubtful = [(row, at) for row, own in enumerate(settled) for at, each in enumerate(own) if head.in_doubt(each)]
+        if self.cascade and doubtful and (joined := head.joined_head(wait=True)):
+            images = [frames[row].images[at] for row, at in doubtful]
+            for (row, at), match in zip(doubtful, self.cascade.match(images, joined), strict=True):
+                settled[row][at] = match
+        return settled
 
     def decide(self, crops: Crops, matches: Sequence[Match], head: Head) -> list[Prediction]:
         """A prediction for each region of one frame."""

@@ -41,24 +41,24 @@ class ScoreSmoother:
 
     def _add(self, key: int, match: Match, time: float) -> _Presentation:
         last = self._presentations.get(key)
-        if last is None or not match.classes or self._is_another(match, last.mean):
+        if last is None or not match.classes or is_another(self._head, match, last.mean):
             return _Presentation(match, 1, time)
         weight = min(1.0, max(1 / (last.frames + 1), max(time - last.time, _LEAST_PERIOD) / MEMORY))
         return _Presentation(_blend(last.mean, match, weight), last.frames + 1, time)
 
-    def _is_another(self, match: Match, mean: Match) -> bool:
-        """Whether a frame contradicts the presentation so far. Its own answer then stands, with no delay."""
-        assert self._head.decider is not None
-        if (match.negative > match.scores[0]) != (mean.negative > mean.scores[0]):
-            return True
-        if match.classes[0] != mean.classes[0] and self._head.decide(match).status == "named":
-            return True
-        scaled = self._head.decider.scaled
-        return any(
-            scaled(_score_of(other, one.classes[0]), one.classes[0])
-            < _KEPT_SHARE * scaled(one.scores[0], one.classes[0])
-            for one, other in ((mean, match), (match, mean))
-        )
+
+def is_another(head: Head, match: Match, mean: Match) -> bool:
+    """Whether a frame contradicts the presentation so far. Its own answer then stands, with no delay."""
+    assert head.decider is not None
+    if (match.negative > match.scores[0]) != (mean.negative > mean.scores[0]):
+        return True
+    if match.classes[0] != mean.classes[0] and head.decide(match).status == "named":
+        return True
+    scaled = head.decider.scaled
+    return any(
+        scaled(_score_of(other, one.classes[0]), one.classes[0]) < _KEPT_SHARE * scaled(one.scores[0], one.classes[0])
+        for one, other in ((mean, match), (match, mean))
+    )
 
 
 def _score_of(match: Match, index: int) -> float:

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import TypeVar
 
 from edgefsl_runtime.backends.registry import parse_device
@@ -10,6 +10,7 @@ from edgefsl_runtime.classifier.head import Head
 from edgefsl_runtime.classifier.rule import Rule
 from edgefsl_runtime.detection.finder import Finder, open_finder, resolve_finder
 from edgefsl_runtime.detection.regions import Regions, RegionsLike
+from edgefsl_runtime.embedding.cascade import Cascade
 from edgefsl_runtime.embedding.loading import open_embedder
 from edgefsl_runtime.enrollment.binding import ModelLike, choose_model
 from edgefsl_runtime.enrollment.enroller import Enroller
@@ -82,9 +83,10 @@ class RecognizerBase:
                 strictness=strictness,
             )
             self.embedder = resources.enter_context(open_embedder(self.model, device, top=top))
-            self._head_cache = HeadCache(self.gallery, self.embedder, self.identity, rule)
+            self.cascade = resources.enter_context(closing(Cascade(self.embedder))) if self.model.large else None
+            self._head_cache = HeadCache(self.gallery, self.embedder, self.identity, rule, self.cascade)
             resources.callback(self._head_cache.close)
-            self._predictor = Predictor(self.embedder, top=top)
+            self._predictor = Predictor(self.embedder, top=top, cascade=self.cascade)
             self._enroller = Enroller(self.gallery, self.embedder, self.identity, self._head_cache)
             self._resources: ExitStack | None = resources.pop_all()
 
@@ -113,6 +115,11 @@ class RecognizerBase:
         """After an edit made through `gallery`: return once every later answer shows it. Streams go on meanwhile."""
         self._require_open()
         self._head_cache.refresh()
+
+    def wait_for_large_network(self) -> None:
+        """Return once a cascade's large network has embedded every view, which it does behind the scenes."""
+        if self.cascade:
+            self._head().joined_head(wait=True)
 
     def regions(self, roi: RegionsLike = None, *, find: bool = False) -> Regions:
         """What `roi` and `find` stand for, as one value that can be given as `roi`. The finder opens on first use."""

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from edgefsl_runtime.classifier.joining import joined_model
 from edgefsl_runtime.detection.regions import BoxesLike, Regions, RegionsLike
 from edgefsl_runtime.pipeline.events import LINGER, SETTLE, Event, EventDebouncer, debounce
 from edgefsl_runtime.pipeline.loop import Watch, recognise, results_only
@@ -32,12 +33,11 @@ class Recognising(RecognizerBase):
         ]
 
     def embed(self, images: Iterable[ImageLike]) -> np.ndarray:
-        """float32 (N, D) unit rows, in the backbone's own space."""
+        """float32 (N, D) unit rows, in the backbone's own space. A cascade gives both networks' values."""
         self._require_open()
-        batches = [
-            self.embedder.embed([crops.images[0] for crops in batch]) for batch in self._predictor.batches(images)
-        ]
-        return np.concatenate([np.zeros((0, self.model.manifest.dimension), np.float32), *batches])
+        embed = (self.cascade or self.embedder).embed
+        batches = [embed([crops.images[0] for crops in batch]) for batch in self._predictor.batches(images)]
+        return np.concatenate([np.zeros((0, joined_model(self.model).manifest.dimension), np.float32), *batches])
 
     def stream(
         self, *sources: SourceLike, roi: RegionsLike = None, find: bool = False, reuse: bool = True
