@@ -18,8 +18,9 @@ if TYPE_CHECKING:
     from edgefsl_runtime.enrollment.binding import reembed
     from edgefsl_runtime.enrollment.report import EnrollReport
     from edgefsl_runtime.gallery.store import Gallery
-    from edgefsl_runtime.pipeline.events import Event
+    from edgefsl_runtime.pipeline.counting import ObjectCounter
     from edgefsl_runtime.recognizer import Recognizer
+    from edgefsl_runtime.results.events import Event
     from edgefsl_runtime.results.predictions import Candidate, Prediction, Result
     from edgefsl_runtime.sources.frames import Notice
 
@@ -27,9 +28,10 @@ if TYPE_CHECKING:
 _MODULES = {
     "Candidate": "edgefsl_runtime.results.predictions",
     "EnrollReport": "edgefsl_runtime.enrollment.report",
-    "Event": "edgefsl_runtime.pipeline.events",
+    "Event": "edgefsl_runtime.results.events",
     "Gallery": "edgefsl_runtime.gallery.store",
     "Notice": "edgefsl_runtime.sources.frames",
+    "ObjectCounter": "edgefsl_runtime.pipeline.counting",
     "Prediction": "edgefsl_runtime.results.predictions",
     "Recognizer": "edgefsl_runtime.recognizer",
     "Result": "edgefsl_runtime.results.predictions",
@@ -48,6 +50,7 @@ __all__ = [
     "InputError",
     "ModelError",
     "Notice",
+    "ObjectCounter",
     "Prediction",
     "Recognizer",
     "Result",

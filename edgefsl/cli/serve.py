@@ -9,7 +9,7 @@ import click
 
 from edgefsl.cli.options import open_recognizer, recognizer_options, region_options
 from edgefsl.cli.output import note
-from edgefsl.cli.run import debouncing_options
+from edgefsl.cli.run import counting_options, debouncing_options
 
 _File = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -26,6 +26,7 @@ _File = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--name", metavar="WORD", help="This device's name in MQTT topics. [default: from the host's name]")
 @click.option("--share", metavar="WORD", help="Share the gallery with the broker's other devices that give this word.")
 @click.option("--discovery/--no-discovery", default=True, help="Describe the device to Home Assistant.")
+@counting_options
 @debouncing_options
 @region_options
 @recognizer_options
@@ -41,6 +42,8 @@ def command(
     name: str | None,
     share: str | None,
     discovery: bool,
+    count: bool,
+    line: Any,
     reuse: bool,
     settle: float | None,
     linger: float | None,
@@ -52,6 +55,7 @@ def command(
 
     A SOURCE is as for `edgefsl run`; a file plays in a loop. With none, the page uses the browser's camera.
     """
+    from edgefsl_runtime.pipeline.counting import ObjectCounter
     from edgefsl_runtime.pipeline.events import LINGER, SETTLE
     from edgefsl_runtime.server.http.listener import WebServer, is_exposed, kept_token
     from edgefsl_runtime.server.mqtt.address import BrokerAddress, default_device_name, topic_word
@@ -72,9 +76,16 @@ def command(
         web = WebServer(host, port, token=token, names=allow_host, certificate=certificate, key=key)
         running.enter_context(web)
         recognizer = open_recognizer(options)
-        regions = recognizer.regions(roi, find=find)
+        regions = recognizer.regions(roi, find=find or line is not None)
+        counter = ObjectCounter(line) if count or line else None
         service = Service(
-            recognizer, parsed, regions=regions, reuse=reuse, settle=settle or SETTLE, linger=linger or LINGER
+            recognizer,
+            parsed,
+            regions=regions,
+            reuse=reuse,
+            settle=settle or SETTLE,
+            linger=linger or LINGER,
+            counter=counter,
         )
         if address:
             broker = MqttClient(address, name or default_device_name(web.port))

@@ -93,6 +93,7 @@ def test_home_assistant_is_told_what_each_topic_means(server, mosquitto, announc
     with Listener(mosquitto.port) as heard:
         eventually(lambda: heard.last("edgefsl/till/availability") == "online")
         configs = {topic: heard.last(topic) for topic, _ in heard.messages if topic.startswith("homeassistant/")}
+        assert configs.pop("homeassistant/sensor/edgefsl_till/counted_0/config", "") == ""  # it does not count
         assert len({config["unique_id"] for config in configs.values()}) == len(configs) == 4
         shown = {}
         for config in configs.values():

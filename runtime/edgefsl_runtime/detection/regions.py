@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
 
-from edgefsl_runtime.detection.cutout import Mattes, cut_out, picture_of
+from edgefsl_runtime.detection.cutout import cut_out, picture_of
 from edgefsl_runtime.detection.finder import Finder
 from edgefsl_runtime.detection.suppression import distinct
 from edgefsl_runtime.detection.tracking import Tracker
@@ -38,7 +37,6 @@ class Regions:
     boxes: tuple[Box, ...] | None = None
     finder: Finder | None = None
     tracker: Tracker | None = field(default=None, compare=False)
-    mattes: Mattes | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, roi: BoxesLike | None, finder: Finder | None = None) -> "Regions":
@@ -76,7 +74,7 @@ class Regions:
 
     def following(self) -> "Regions":
         """The regions for one source's consecutive frames, in which found objects are tracked."""
-        return replace(self, tracker=Tracker(), mattes=WeakKeyDictionary()) if self.finder else self
+        return replace(self, tracker=Tracker()) if self.finder else self
 
     def decode_side(self, size: int) -> int | None:
         """The side down to which a JPEG may be decoded. A box may be small, so with boxes all pixels are needed."""
@@ -123,7 +121,11 @@ class Regions:
     def search(self, image: np.ndarray) -> dict[int, Detection]:
         """The `objects`, by track number if they are followed and else by position."""
         found = self.objects(image)
-        return self.tracker.update(found) if self.tracker else dict(enumerate(found))
+        return (
+            self.tracker.update(found, image, [box for box, _ in self.crop(image)])
+            if self.tracker
+            else dict(enumerate(found))
+        )
 
     def pictures(self, image: np.ndarray) -> list[np.ndarray]:
         """The picture of every object that is found, or if there is none, the pixels of each box."""
@@ -144,10 +146,9 @@ class Regions:
 
     def prepare(self, image: np.ndarray, size_wh: tuple[int, int], size: int) -> Crops:
         if self.finder:
-            tracks = self.search(image)
-            found = list(tracks.values())
-            images = [cut_out(image, each, size, mattes=self.mattes) for each in found]
-            return Crops([each.box for each in found], images, list(tracks) if self.tracker else None, found)
+            found = self.objects(image)
+            images = [cut_out(image, each, size) for each in found]
+            return Crops([each.box for each in found], images, None, found)
         crops = self.crop(image, size_wh)
         return Crops([box for box, _ in crops], [resize(pixels, size) for _, pixels in crops])
 

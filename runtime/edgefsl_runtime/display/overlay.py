@@ -10,11 +10,13 @@ import cv2
 import numpy as np
 
 from edgefsl_runtime.imaging.lettering import render_text
+from edgefsl_runtime.results.boxes import Box
 from edgefsl_runtime.results.predictions import Result
 
 Colour = tuple[int, ...]
 
 _GREY: Colour = (105, 105, 105)
+_YELLOW: Colour = (10, 214, 255)
 _DARK: Colour = (35, 35, 35)
 
 
@@ -33,9 +35,14 @@ class RateMeter:
         return (len(self._times) - 1) / span if span else 0.0
 
 
-def annotate(result: Result, status: str = "") -> np.ndarray:
-    """A copy of the result's frame with each box, label and confidence, and `status` along the bottom."""
+def annotate(result: Result, status: str = "", *, line: Box | None = None) -> np.ndarray:
+    """A copy of the result's frame with each box, label and confidence, and `status` along the bottom.
+
+    `line` is the counting line, from x1, y1 to x2, y2.
+    """
     image = result.image.copy()
+    if line:
+        _draw_line(image, line)
     height = _line_height(image)
     for prediction in result.predictions:
         x1, y1, x2, y2 = prediction.box
@@ -50,10 +57,16 @@ def annotate(result: Result, status: str = "") -> np.ndarray:
     if status:
         small = height * 3 // 4
         letters = max(1, int(image.shape[1] / (0.38 * small)))  # a letter is about a third as wide as its line is high
-        lines = [line for part in status.splitlines() for line in textwrap.wrap(part, letters)]
-        for above, line in enumerate(reversed(lines), 1):
-            _paste(image, _tag(line, _DARK, small), 0, max(0, len(image) - above * small))
+        lines = [row for part in status.splitlines() for row in textwrap.wrap(part, letters)]
+        for above, row in enumerate(reversed(lines), 1):
+            _paste(image, _tag(row, _DARK, small), 0, max(0, len(image) - above * small))
     return image
+
+
+def _draw_line(image: np.ndarray, line: Box) -> None:
+    width = max(2, _line_height(image) // 12)
+    for colour, thickness in ((_DARK, 2 * width), (_YELLOW, width)):  # so that it shows on any belt
+        cv2.line(image, line[:2], line[2:], colour, thickness, cv2.LINE_AA)
 
 
 def _line_height(image: np.ndarray) -> int:

@@ -9,6 +9,7 @@ from pathlib import Path
 from edgefsl_runtime.detection.regions import Regions
 from edgefsl_runtime.display.overlay import RateMeter, annotate
 from edgefsl_runtime.errors import InputError
+from edgefsl_runtime.pipeline.counting import ObjectCounter
 from edgefsl_runtime.pipeline.loop import Watch
 from edgefsl_runtime.recognizer import Recognizer
 from edgefsl_runtime.results.predictions import Result
@@ -26,6 +27,7 @@ def play(
     regions: Regions | None = None,
     show: bool = False,
     save: Path | None = None,
+    counter: ObjectCounter | None = None,
 ) -> Generator[Result | Notice, None, None]:
     """Pass on what `Recognizer.watch` gives for `sources`, showing and saving it, until it ends or the user quits.
 
@@ -53,10 +55,12 @@ def play(
                 at = item.frame * _PHOTO_SECONDS if is_photo else item.time
                 meters[item.lane].tick()
                 status = f"{meters[item.lane].rate:.0f} fps on {recognizer.device}"
+                line = counter.line(item.lane) if counter else None
+                status = f"Counted {counter.describe(item.lane)}\n{status}" if counter else status
                 if recorders:
-                    recorders[item.lane].write(annotate(item, status), at)
+                    recorders[item.lane].write(annotate(item, status, line=line), at)
                 if window:
-                    window.show(replace(item, source=sources[item.lane].name), status)
+                    window.show(replace(item, source=sources[item.lane].name), status, line=line)
                     start = start or time.monotonic()
                     pause = start + at + is_photo * _PHOTO_SECONDS - time.monotonic() if paced else 0.0
             elif isinstance(item, Notice) and window:

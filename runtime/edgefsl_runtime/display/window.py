@@ -17,6 +17,7 @@ from edgefsl_runtime.enrollment.session import EnrollmentSession
 from edgefsl_runtime.errors import EdgeFSLError, SourceError, TwinNameError
 from edgefsl_runtime.gallery.history import describe_undo
 from edgefsl_runtime.recognizer import Recognizer
+from edgefsl_runtime.results.boxes import Box
 from edgefsl_runtime.results.predictions import Result
 from edgefsl_runtime.sources.frames import Notice
 
@@ -74,6 +75,7 @@ class Window:
         self._prompt: _Prompt | None = None
         self._message = ("", 0.0)
         self._latest: dict[str, tuple[Result, str]] = {}
+        self._lines: dict[str, Box | None] = {}
         self._titles: dict[str, str] = {}
 
     def __enter__(self) -> "Window":
@@ -87,8 +89,8 @@ class Window:
         self._collect()
         cv2.destroyAllWindows()
 
-    def show(self, result: Result, status: str) -> None:
-        self._latest[result.source] = (result, status)
+    def show(self, result: Result, status: str, *, line: Box | None = None) -> None:
+        self._latest[result.source], self._lines[result.source] = (result, status), line
         if self._prompt and self._prompt.watching and result.source == next(iter(self._latest)):
             self._prompt.session.offer(result.image)
         self._draw(result.source)
@@ -188,4 +190,4 @@ class Window:
             cv2.resizeWindow(
                 self._titles[source], round(result.image.shape[1] * scale), round(result.image.shape[0] * scale)
             )
-        cv2.imshow(self._titles[source], annotate(result, status))
+        cv2.imshow(self._titles[source], annotate(result, status, line=self._lines[source]))

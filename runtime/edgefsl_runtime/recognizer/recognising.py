@@ -1,15 +1,18 @@
 """A recogniser's methods that name what photos and streams show."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from edgefsl_runtime.classifier.joining import joined_model
 from edgefsl_runtime.detection.regions import BoxesLike, Regions, RegionsLike
-from edgefsl_runtime.pipeline.events import LINGER, SETTLE, Event, EventDebouncer, debounce
+from edgefsl_runtime.pipeline.counting import ObjectCounter
+from edgefsl_runtime.pipeline.events import LINGER, SETTLE, EventDebouncer, debounce
 from edgefsl_runtime.pipeline.loop import Watch, recognise, results_only
 from edgefsl_runtime.recognizer.base import RecognizerBase
+from edgefsl_runtime.results.events import Event
 from edgefsl_runtime.results.predictions import Prediction, Result
 from edgefsl_runtime.sources.photos import ImageLike, load_image
 from edgefsl_runtime.sources.source import SourceLike, parse_sources
@@ -56,14 +59,26 @@ class Recognising(RecognizerBase):
         reuse: bool = True,
         settle: float = SETTLE,
         linger: float = LINGER,
+        counter: ObjectCounter | None = None,
     ) -> Generator[Event, None, None]:
         """One `appeared` and one `left` for each presentation of an object, and cameras' `offline` and `online`.
 
         A name has to prevail for `settle` seconds to appear, and to be gone for `linger` seconds to leave.
+        An object that gets no name gives `unknown`. A `counter` keeps running totals, and if it has a line, objects
+        are found and give `crossed`.
         """
         parsed = parse_sources(sources)
-        debouncer = EventDebouncer(parsed, settle=settle, linger=linger)
-        return debounce(self.watch(*parsed, roi=roi, find=find, reuse=reuse), debouncer)
+        debouncer = EventDebouncer(parsed, settle=settle, linger=linger, counter=counter)
+        has_line = counter is not None and any(map(counter.line, range(len(parsed))))
+        return debounce(self.watch(*parsed, roi=roi, find=find or has_line, reuse=reuse), debouncer)
+
+    def count(
+        self, *sources: SourceLike, line: Sequence[float] | None = None, roi: RegionsLike = None, find: bool = False
+    ) -> ObjectCounter:
+        """Watch to the end, and give the totals of the objects that appeared, or that crossed x1, y1, x2, y2."""
+        counter = ObjectCounter(line)
+        deque(self.events(*sources, roi=roi, find=find, counter=counter), maxlen=0)
+        return counter
 
     def watch(
         self,

@@ -24,6 +24,8 @@ class Detection:
     """How much it looks like the picture's subject, beside the others: large, distinct and central."""
     solidity: float = 1.0
     """How much of its convex outline it fills. Two objects that touch leave gaps at their waist."""
+    truncated: bool = False
+    """For a tracked object, whether it reaches the edge of what was searched, so that a part may be missing."""
 
     @property
     def polygon(self) -> np.ndarray:
@@ -35,6 +37,12 @@ class Detection:
         x1, y1, x2, y2 = self.box
         outline = None if self.outline is None else self.outline + np.array([x, y], np.float32)
         return replace(self, box=(x1 + x, y1 + y, x2 + x, y2 + y), outline=outline)
+
+    def within(self, view: Box) -> "Detection | None":
+        """With its box cut to `view`. None if most of it lies outside."""
+        x1, y1, x2, y2 = self.box
+        box = (max(x1, view[0]), max(y1, view[1]), min(x2, view[2]), min(y2, view[3]))
+        return replace(self, box=box) if box[0] < box[2] and 3 * area(box) > area(self.box) else None
 
 
 def prominence_of(weight: float, centre: np.ndarray) -> float:

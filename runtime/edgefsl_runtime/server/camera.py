@@ -9,7 +9,7 @@ from typing import Any
 
 from edgefsl_runtime.common.parallel import core_count
 from edgefsl_runtime.display.overlay import RateMeter
-from edgefsl_runtime.pipeline.events import Event
+from edgefsl_runtime.results.events import Event
 from edgefsl_runtime.results.predictions import Result
 from edgefsl_runtime.server.notifier import Notifier
 
@@ -83,7 +83,7 @@ class Camera:
             self.present = tuple(each for each in self.present if each.presentation != event.presentation)
         elif event.kind == "offline":
             self.latest, self.problem, self._meter = None, event.message, RateMeter()
-        else:
+        elif event.kind == "online":
             self.problem = None
 
     def to_dict(self) -> dict[str, Any]:

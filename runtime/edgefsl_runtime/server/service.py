@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from edgefsl_runtime.detection.regions import BoxesLike, Regions
-from edgefsl_runtime.pipeline.events import LINGER, SETTLE, Event, EventDebouncer
+from edgefsl_runtime.pipeline.counting import ObjectCounter
+from edgefsl_runtime.pipeline.events import LINGER, SETTLE, EventDebouncer
 from edgefsl_runtime.recognizer import Recognizer
+from edgefsl_runtime.results.events import Event
 from edgefsl_runtime.results.predictions import Result
 from edgefsl_runtime.server.camera import Camera
 from edgefsl_runtime.server.notifier import Notifier
@@ -42,8 +44,9 @@ class Service:
         reuse: bool = True,
         settle: float = SETTLE,
         linger: float = LINGER,
+        counter: ObjectCounter | None = None,
     ) -> None:
-        self.recognizer = recognizer
+        self.recognizer, self.counter = recognizer, counter
         self.regions = regions or Regions()
         self.browser = None if sources else BrowserCamera()
         sources = [self.browser.source] if self.browser else [as_camera(source) for source in sources]
@@ -63,7 +66,7 @@ class Service:
         self._stopping = False
         self._new_event = Notifier()
         self._events: deque[tuple[int, Event]] = deque(maxlen=KEPT_EVENTS)
-        self._debouncer = EventDebouncer(sources, settle=settle, linger=linger)
+        self._debouncer = EventDebouncer(sources, settle=settle, linger=linger, counter=counter)
         self._items = recognizer.watch(*sources, roi=self.regions, reuse=reuse)
         self._heartbeat = time.monotonic()
         self._thread = threading.Thread(target=self._run, name="edgefsl-service", daemon=True)

@@ -10,6 +10,8 @@ from edgefsl_runtime.errors import SourceError
 
 SILENCE = 3.0
 """Seconds without a frame after which a live source is offline."""
+USUAL_PERIOD = 1 / 30
+"""Seconds for which a frame stands if it has no true time."""
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,11 @@ class Source:
         return self.live or self.kind in (Kind.STREAM, Kind.CAMERA, Kind.PIPELINE)
 
     @property
+    def is_timed(self) -> bool:
+        """Whether its frames have true times. Arrays have only the time at which they happened to be read."""
+        return self.kind is not Kind.MEMORY or self.is_live
+
+    @property
     def is_still(self) -> bool:
         """Whether its pictures are unrelated photos, not consecutive frames."""
         return self.kind in (Kind.PHOTO, Kind.FOLDER)

@@ -1,5 +1,6 @@
-"""What Prometheus is told. Cameras go by number and objects not at all, so no user's text becomes a label."""
+"""What Prometheus is told. Cameras go by number, and only counting makes labels of names, of a bounded number."""
 
+import threading
 from collections.abc import Iterator
 from typing import get_args
 
@@ -7,9 +8,12 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from edgefsl_runtime.pipeline.events import EventKind
+from edgefsl_runtime.pipeline.counting import ObjectCounter
+from edgefsl_runtime.results.events import EventKind
 from edgefsl_runtime.server.service import Service
 
+MOST_NAMES = 100
+"""How many counted names get series of their own. They are the first to be counted, so that none comes and goes."""
 _BY_CAMERA = (
     (CounterMetricFamily, "frames", "Frames recognised.", lambda each: each.frames),
     (CounterMetricFamily, "dropped_frames", "Frames passed over for newer ones.", lambda each: each.dropped),
@@ -25,6 +29,8 @@ class _ServiceCollector(Collector):
 
     def __init__(self, service: Service) -> None:
         self._service = service
+        self._names: dict[str, None] = {}
+        self._lock = threading.Lock()
 
     def collect(self) -> Iterator[Metric]:
         service, recognizer = self._service, self._service.recognizer
@@ -38,6 +44,8 @@ class _ServiceCollector(Collector):
             for event in get_args(EventKind):
                 events.add_metric([str(camera.index), event], service.event_counts[camera.index, event])
         yield events
+        if service.counter:
+            yield from self._counts(service.counter)
         objects = recognizer.gallery.objects()
         yield GaugeMetricFamily("edgefsl_gallery_objects", "Objects enrolled.", len(objects))
         yield GaugeMetricFamily("edgefsl_gallery_views", "Their views.", sum(each.shots for each in objects))
@@ -46,6 +54,24 @@ class _ServiceCollector(Collector):
             yield GaugeMetricFamily("edgefsl_mqtt_connected", "1 while the broker is connected.", connected)
         in_use = {"model": recognizer.model.manifest.name, "device": recognizer.device}
         yield InfoMetricFamily("edgefsl", "The model and device in use.", in_use)
+
+    def _counts(self, counter: ObjectCounter) -> Iterator[Metric]:
+        """Gauges, since a total falls when it is reset, or when an object goes back or gets its name late."""
+        named = GaugeMetricFamily("edgefsl_counted", "Objects counted since the reset.", labels=["camera", "name"])
+        other = GaugeMetricFamily("edgefsl_counted_other", "Those under further names.", labels=["camera"])
+        unknown = GaugeMetricFamily("edgefsl_counted_unknown", "Those with no name.", labels=["camera"])
+        with self._lock:
+            for name in counter.counts:
+                if len(self._names) < MOST_NAMES:
+                    self._names[name] = None
+            names = list(self._names)
+        for camera in self._service.cameras:
+            totals, index = counter.to_dict(camera.index), str(camera.index)
+            for name in names:
+                named.add_metric([index, name], totals["counts"].pop(name, 0))
+            other.add_metric([index], sum(totals["counts"].values()))
+            unknown.add_metric([index], totals["unknown"])
+        yield from (named, other, unknown)
 
 
 def registry_of(service: Service) -> CollectorRegistry:

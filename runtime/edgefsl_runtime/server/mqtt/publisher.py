@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any, get_args
 
-from edgefsl_runtime.pipeline.events import Event, EventKind
+from edgefsl_runtime.results.events import Event, EventKind
 from edgefsl_runtime.server.camera import Camera
 from edgefsl_runtime.server.mqtt.connection import MqttClient
 from edgefsl_runtime.server.service import Service
@@ -23,6 +23,8 @@ class Publisher:
         self._lock = threading.Lock()  # or a state that was read first could be sent last
         service.listeners.append(self._on_event)
         service.watchers.append(self._send_state)
+        if service.counter:
+            service.counter.watchers.append(self._send_counts)
         service.links["mqtt"] = broker.to_dict
         cameras = f"{broker.root}/camera/+/availability"
         broker.route(cameras, self._withdraw_if_gone)
@@ -38,6 +40,14 @@ class Publisher:
     def _send_states(self) -> None:
         for camera in self._service.cameras:
             self._send_state(camera)
+            self._send_counts(camera.index)
+
+    def _send_counts(self, index: int) -> None:
+        """A server that does not count clears what an earlier run has left."""
+        with self._lock:
+            state = counter.state(index) if (counter := self._service.counter) else None
+            total = state and sum(state["counts"].values()) + state["unknown"]
+            self._broker.set_state(f"{self._topic(index)}/counts", _json({**state, "total": total}) if state else "")
 
     def _send_state(self, camera: Camera) -> None:
         with self._lock:
@@ -57,7 +67,7 @@ class Publisher:
         number = topic.split("/")[-2]
         if payload and re.fullmatch("[0-9]{1,4}", number) and (index := int(number)) >= len(self._service.cameras):
             configs = [self._config_topic(component, key) for component, key, _ in self._entities(index)]
-            for each in (*configs, f"{self._topic(index)}/state", topic):
+            for each in (*configs, f"{self._topic(index)}/state", f"{self._topic(index)}/counts", topic):
                 self._broker.set_state(each, "")
 
     def _home_assistant_spoke(self, topic: str, payload: bytes) -> None:
@@ -77,9 +87,10 @@ class Publisher:
         cameras = (each for camera in self._service.cameras for each in self._entities(camera.index))
         for component, key, entity in (("event", "events", events), *cameras):
             config = {**shared, "unique_id": f"{device}_{key}", **entity}
-            self._broker.set_state(self._config_topic(component, key), _json(config))
+            self._broker.set_state(self._config_topic(component, key), _json(config) if entity else "")
 
     def _entities(self, index: int) -> Iterator[tuple[str, str, dict[str, Any]]]:
+        """The component, key and description of each. One that this run lacks has an empty description."""
         topic, suffix = self._topic(index), f" {index}" if len(self._service.cameras) > 1 else ""
         sensor = {
             "state_topic": f"{topic}/state",
@@ -91,6 +102,9 @@ class Publisher:
         link = {"state_topic": f"{topic}/availability", "payload_on": "online", "payload_off": "offline"}
         yield "sensor", f"label_{index}", {"name": f"Object{suffix}", **sensor, **label}
         yield "sensor", f"count_{index}", {"name": f"Count{suffix}", **sensor, **count}
+        total = {"value_template": "{{ value_json.total }}", "json_attributes_topic": f"{topic}/counts"}
+        counted = {"name": f"Counted{suffix}", "state_topic": f"{topic}/counts", **total}
+        yield "sensor", f"counted_{index}", counted if self._service.counter else {}
         yield "binary_sensor", f"camera_{index}", {"name": f"Camera{suffix}", "device_class": "connectivity", **link}
 
     def _config_topic(self, component: str, key: str) -> str:

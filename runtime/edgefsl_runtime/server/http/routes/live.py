@@ -29,6 +29,7 @@ def status(service: TheService) -> dict[str, Any]:
         "device": recognizer.device,
         "precision": recognizer.embedder.precision,
         "find": service.regions.finder is not None,
+        "count": service.counter is not None,
         "roi": service.regions.boxes,
         "browser": service.browser is not None,
         "revision": recognizer.gallery.revision(),
@@ -112,7 +113,9 @@ async def events(
     service: TheService,
     last_event_id: Annotated[int | None, Header(description="Resume after the event with this id.")] = None,
 ) -> StreamingResponse:
-    """Server-sent events, each a JSON object whose `event` is `appeared`, `left`, `offline` or `online`."""
+    """Server-sent events, each a JSON object whose `event` is `appeared`, `left`, `unknown`, `crossed`, `offline`
+    or `online`.
+    """
     start = service.last_event if last_event_id is None else min(last_event_id, service.last_event)
     start = max(start, service.first_event)
 

@@ -2,6 +2,7 @@
 
 import "./answers.js";
 import { ask, sleep } from "./api.js";
+import { refreshCounts } from "./counting.js";
 import { refreshGallery } from "./gallery.js";
 import { updateLending } from "./lending.js";
 import { refreshSightings } from "./sightings.js";
@@ -38,11 +39,11 @@ function showFacts({ model, device, precision, mqtt, sharing }) {
 }
 
 function showEvents({ events }) {
-  const row = ({ event, label, source, timestamp }) =>
+  const row = ({ event, label, status, source, timestamp }) =>
     h(
       "li",
       {},
-      h("b.clipped", {}, label ?? source),
+      h("b.clipped", {}, label ?? (status ? "An object" : source)),
       h("span", {}, event),
       h("time", {}, new Date(1000 * timestamp).toLocaleTimeString()),
     );
@@ -64,7 +65,7 @@ async function refresh() {
   if (!status) return;
   showFacts(status);
   showEvents(status);
-  await Promise.allSettled([refreshGallery(status.revision), refreshSightings()]);
+  await Promise.allSettled([refreshGallery(status.revision), refreshSightings(), refreshCounts(status)]);
 }
 
 $("sign-in").onsubmit = (event) => {

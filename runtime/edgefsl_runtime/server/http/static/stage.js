@@ -125,7 +125,7 @@ async function hold() {
   if (full && held && stage.frame === frame && String(full.size) === String(frame.size)) show(full);
 }
 
-function pointOf(event) {
+export function pointOf(event) {
   const { left, top, width, height } = $("picture").getBoundingClientRect();
   const shares = [(event.clientX - left) / width, (event.clientY - top) / height];
   return shares.map((share, axis) => Math.round(Math.min(Math.max(share, 0), 1) * stage.frame.size[axis]));
