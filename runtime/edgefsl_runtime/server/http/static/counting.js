@@ -123,7 +123,7 @@ export async function refreshCounts(status) {
 document.head.append(h("link", { rel: "stylesheet", href: "static/counting.css" }));
 $("picture").append(sheet);
 $("stage-actions").append(cancel);
-$("teach").before(card);
+$("teach").after(card);
 addEventListener("keydown", (event) => event.key === "Escape" && isDrawing() && setDrawing(false));
 stage.addEventListener("frame", showLine);
 stage.addEventListener("camera", () => {
