@@ -126,8 +126,7 @@ rule_options = group_options(
         "--metric/--no-metric", default=True, help="Off: Qi's exact rule, the plain cosine with the mean view."
     ),
     click.option("--augment/--no-augment", default=None, help="Count augmented copies. [default: as --metric]"),
-    click.option("--turns/--no-turns", default=True, help="Off: an object that is turned is another object."),
-    click.option("--mirrors/--no-mirrors", default=True, help="Off: an object's mirror image is another object."),
+    click.option("--turns/--no-turns", default=True, help="Off: know objects only near the angles shown."),
     click.option(
         "--base-classes/--no-base-classes", default=True, help="Also name the classes the model was trained on."
     ),

@@ -32,6 +32,28 @@ class CentredPooling(nn.Module):
         return (self.trunk.forward_features(images).flatten(2) @ self.weights).flatten(1)
 
 
+class OrientedPooling(CentredPooling):
+    """The same, and how far right of and below the object's middle each group of channels fires.
+
+    A mean over the map is nearly the same for a picture and its mirror image. These moments change their sign.
+    """
+
+    _GROUPS, _GAIN = 96, 3.0
+
+    def __init__(self, name: str, size: int) -> None:
+        super().__init__(name, size)
+        side = -(-size // 32)
+        self.bell = nn.Buffer(_bell(side, 0.8), persistent=False)
+        self.places = nn.Buffer(torch.cartesian_prod(*[torch.linspace(-1, 1, side)] * 2), persistent=False)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        maps = self.trunk.forward_features(images).flatten(2)
+        salience = maps.norm(dim=1, keepdim=True) * self.bell
+        offsets = self.places - salience @ self.places / salience.sum(dim=2, keepdim=True)
+        moments = (maps.unflatten(1, (self._GROUPS, -1)).sum(dim=2) * self.bell) @ offsets
+        return torch.cat([(maps @ self.weights).flatten(1), self._GAIN * moments.flatten(1)], dim=1)
+
+
 class ClassToken(nn.Module):
     """A ViT's class token. The position table is resampled in the graph, so the published one is used as it is."""
 

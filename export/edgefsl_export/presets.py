@@ -16,7 +16,7 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import nn
 
 from edgefsl_export.exporter import export_model
-from edgefsl_export.preset_networks import CentredPooling, ClassToken, ColourCue, Joined
+from edgefsl_export.preset_networks import CentredPooling, ClassToken, ColourCue, Joined, OrientedPooling
 from edgefsl_runtime.common.atomic import replacing
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.hub import Weights
@@ -28,6 +28,7 @@ _V4 = (CentredPooling, "mobilenetv4_conv_small.e2400_r224_in1k")
 RECIPES: dict[str, tuple[int, list[tuple[type, str]]]] = {
     "mobilenetv4-176": (176, [_V4]),
     "mobilenetv3-192": (192, [_MOBILENET]),
+    "mobilenetv3-oriented-192": (192, [(OrientedPooling, _MOBILENET[1])]),
     "dinov2-mobilenetv3-224": (224, [_DINO, _MOBILENET]),
 }
 """Each preset's input size and trunks. All are under Apache-2.0, and take ImageNet's normalisation."""
@@ -62,7 +63,8 @@ def make_preset(name: str, photos: Path) -> None:
         for tensor in graph.graph.initializer:
             if tensor.name in published:
                 tensor.ClearField("raw_data")
-        replace(model, folder=folder).save(graph)
+        manifest = replace(model.manifest, oriented=any(pooling is OrientedPooling for pooling, _ in trunks))
+        replace(model, folder=folder, manifest=manifest).save(graph)
         (folder / WEIGHTS_FILE).write_text(json.dumps(list(map(asdict, sources)), indent=2) + "\n")
     print(replace(report, folder=PRESET_FOLDER / name))
 

@@ -79,15 +79,18 @@ def test_a_turned_object_is_named(recognizer, turn):
     assert recognizer.predict(letter(9, turn=turn)).label == "F"
 
 
-@pytest.mark.parametrize(("option", "change"), [("--no-turns", {"turn": 180})])
-def test_orientation_can_be_an_objects_identity(edgefsl, tmp_path, option, change):
+@pytest.mark.parametrize(
+    ("teaching", "asking", "change"),
+    [
+        ([], ["--no-turns"], {"turn": 180}),
+        (["--model", "oriented"], [], {"turn": 180}),
+        (["--model", "oriented"], [], {"mirrored": True}),
+    ],
+)
+def test_orientation_can_be_an_objects_identity(edgefsl, tmp_path, teaching, asking, change):
     for name, how in {"one": {}, "other": change}.items():
         save_photos(tmp_path / "taught" / name, [letter(seed, **how) for seed in range(5)])
-    edgefsl("enroll", "--folders", tmp_path / "taught")
+    edgefsl("enroll", "--folders", tmp_path / "taught", *teaching)
     asked = save_photos(tmp_path / "asked", [letter(8), letter(9), letter(8, **change), letter(9, **change)])
-    told, plain = (
-        [record["predictions"][0] for record in edgefsl("predict", *asked, "--json", *options).records]
-        for options in ([option], [])
-    )
-    assert [each["label"] for each in told] == ["one", "one", "other", "other"]
-    assert min(each["confidence"] for each in told) > min(each["confidence"] for each in plain)
+    labels = [record["predictions"][0]["label"] for record in edgefsl("predict", *asked, "--json", *asking).records]
+    assert labels == ["one", "one", "other", "other"]

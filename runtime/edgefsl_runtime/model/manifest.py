@@ -9,7 +9,7 @@ from edgefsl_runtime.errors import InputError, ModelError
 from edgefsl_runtime.results.names import clean_name
 
 FORMAT = 2
-"""Only a cascade is written in this format. Any other model is written in format 1, which every release reads."""
+_SINCE_2 = {"cascade", "oriented"}
 MAX_SIZE = 2048
 _LONGEST_TEXT = 1000
 PRECISIONS = ("fp32", "fp16", "int8")
@@ -33,6 +33,8 @@ class Manifest:
     base_classes: tuple[str, ...] = ()
     cascade: bool = False
     """Whether the folder also holds a large network, for doubtful pictures. The other fields are the small one's."""
+    oriented: bool = False
+    """Whether an object that is turned or mirrored is another object."""
 
     def __post_init__(self) -> None:
         valid = {
@@ -47,16 +49,17 @@ class Manifest:
             "preferred_weights": self.preferred_weights in ("imprint", "attention"),
             "base_classes": isinstance(self.base_classes, tuple) and all(map(_is_text, self.base_classes)),
             "cascade": isinstance(self.cascade, bool),
+            "oriented": isinstance(self.oriented, bool),
         }
         for field, is_valid in valid.items():
             if not is_valid:
                 raise ModelError(f"A manifest's {field} cannot be {reprlib.repr(getattr(self, field)):.80}.")
 
     def to_json(self) -> str:
-        described = {"format": FORMAT if self.cascade else 1, **asdict(self)}
-        if not self.cascade:
-            del described["cascade"]
-        return json.dumps(described, indent=2, ensure_ascii=False) + "\n"
+        # A model that needs nothing of format 2 is written as format 1, which every release reads.
+        described = {key: value for key, value in asdict(self).items() if value or key not in _SINCE_2}
+        number = FORMAT if described.keys() & _SINCE_2 else 1
+        return json.dumps({"format": number, **described}, indent=2, ensure_ascii=False) + "\n"
 
     @classmethod
     def from_json(cls, data: bytes) -> "Manifest":

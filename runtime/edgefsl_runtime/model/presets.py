@@ -18,7 +18,12 @@ WEIGHTS_FILE = "weights.json"
 
 # A released preset never changes and is never removed, because galleries name it. A better model gets a new
 # folder, and the short name here moves to it.
-PRESETS = {"fast": "mobilenetv4-176", "default": "mobilenetv3-192", "accurate": "dinov2-mobilenetv3-224"}
+PRESETS = {
+    "fast": "mobilenetv4-176",
+    "default": "mobilenetv3-192",
+    "accurate": "dinov2-mobilenetv3-224",
+    "oriented": "mobilenetv3-oriented-192",
+}
 
 
 def weights_of(preset: str) -> list[Weights]:

@@ -36,7 +36,6 @@ class RecognizerBase:
         metric: bool = True,
         augment: bool | None = None,
         turns: bool = True,
-        mirrors: bool = True,
         base_classes: bool = True,
         candidates: int = 5,
         finder: str | os.PathLike[str] = "auto",
@@ -53,8 +52,7 @@ class RecognizerBase:
             strictness: from 0, which names more, to 1, which says unknown more. Left out: as calibrated, or else 0.5.
             metric: False gives Qi's exact rule: the plain cosine with the renormalised mean of the views.
             augment: whether augmented copies count in that mean. Left out: only with the metric.
-            turns: False tells an object from itself turned, where its orientation is its identity.
-            mirrors: False tells an object from its mirror image.
+            turns: False knows an object only near the angles at which it was shown.
             base_classes: False hides the classes that the model was trained on.
             candidates: how many of the best classes a prediction lists.
             finder: how `find=True` locates objects: `auto`, `plain`, `light`, `accurate`, or a detector's ONNX file.
@@ -77,7 +75,6 @@ class RecognizerBase:
                 metric=metric,
                 augment=augment,
                 turns=turns,
-                mirrors=mirrors,
                 base_classes=base_classes,
                 threshold=threshold,
                 strictness=strictness,
