@@ -12,7 +12,7 @@ from tests.pictures import photos, save_photos
 
 def decider(*, metric=True, strictness=0.5, classes=10):
     features = np.tile([1, classes**-0.5, 0.5, 0.5 * classes**-0.5, 0.06, 0.3, 0.1], (classes, 1))
-    statistics = ClassStatistics(np.zeros(classes), np.ones(classes), features)
+    statistics = ClassStatistics(np.zeros(classes), np.ones(classes), features, np.zeros(classes))
     coefficients = shipped_coefficients(metric=metric)
     return Decider(
         np.eye(classes), statistics, coefficients, least_confidence=coefficients.least_confidence_at(strictness)

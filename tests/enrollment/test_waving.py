@@ -44,3 +44,13 @@ def test_a_still_scene_is_learnt_whole_with_advice(edgefsl, tiny_model, tmp_path
     assert NOTHING_MOVED in edgefsl("enroll", "ball", clip, "--model", tiny_model).out
     [boxed] = edgefsl("enroll", "boxed", clip, "--roi", "90,60,210,180", "--json").records
     assert (boxed["views"], boxed["advice"]) == (1, None)
+
+
+def test_being_in_its_own_room_does_not_count_against_an_outlined_object(recognizer):
+    recognizer.enroll("ball", [waved("ball")])
+    head = recognizer._head()
+    [match] = head.matches(head.rank(recognizer.embed([held("ball", 90, 150)])))
+    alone, in_its_room, close_call = (
+        head.decide(match._replace(negative=share * match.scores[0])).confidence for share in (0, 0.6, 0.99)
+    )
+    assert alone == in_its_room > close_call

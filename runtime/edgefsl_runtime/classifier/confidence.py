@@ -22,6 +22,7 @@ RIVALS = 4
 """How many classes after the best are weighed. Every ranking has room for them."""
 _CLEAR_LEAD = 0.6  # of the chance among the taught objects; less is a near tie, whatever the strictness
 _OBJECTNESS_WEIGHT = 1.0  # of its logarithm, in the log-odds that a taught thing is shown
+_OWN_ROOM = 0.7  # the share of its score that an outlined object may also get from its decoys
 _STRICTNESS_RANGE = 7.0  # in log-odds of the confidence, from a strictness of 0 to one of 1
 
 
@@ -106,7 +107,10 @@ class Decider:
         # A thing between two look-alikes is probably one of them. Between two unlike objects, it is neither.
         twins = self.scaled(float(self._rows[best] @ self._rows[match.classes[1]]), best) if rivals else 0.0
         # With few classes to compare it with, only the negatives tell how close another thing would come.
-        negative = max(self.scaled(match.negative, best), 0.0) / math.sqrt(len(self._rows))
+        negative = self.scaled(match.negative, best)
+        if self.statistics.outlined[best]:  # the object is near its own room too, so only a close call counts
+            negative = (negative - _OWN_ROOM * score) / (1 - _OWN_ROOM)
+        negative = max(negative, 0.0) / math.sqrt(len(self._rows))
         features = [score, score - max([0.0, *rivals]), negative, max(twins, 0.0)]
         return features, [score - each for each in rivals]
 

@@ -9,7 +9,7 @@ from edgefsl_runtime.classifier.confidence import Decider, shipped_coefficients
 from edgefsl_runtime.classifier.head import EVERY_OBJECT, Head, Space
 from edgefsl_runtime.classifier.leave_one_out import Classes, Evidence, Probes
 from edgefsl_runtime.classifier.metric import MetricSettings, denoise, fit_space, separate
-from edgefsl_runtime.classifier.open_set import describe_classes, usable_decoys
+from edgefsl_runtime.classifier.open_set import ClassStatistics, describe_classes, usable_decoys
 from edgefsl_runtime.classifier.rule import Rule
 from edgefsl_runtime.classifier.support_set import DECOY_MEANS, ClassSummary, SupportSet, class_means
 from edgefsl_runtime.classifier.view import PLAIN
@@ -77,14 +77,14 @@ def fit_head(
         decoys = usable_decoys(evidence)
         negatives, owners = np.vstack([negatives, decoys]), np.append(owners, np.full(len(decoys), EVERY_OBJECT))
     shots = np.array([*(each.shots for each in taught.objects), *[np.inf] * len(kept)])
-    return Fit(Head(names, space, classes.rows, negatives, owners, _decider(evidence, shots, rule)), evidence)
+    statistics = describe_classes(evidence, shots, np.array([name in taught.outlined for name in names], np.float32))
+    return Fit(Head(names, space, classes.rows, negatives, owners, _decider(classes.rows, statistics, rule)), evidence)
 
 
-def _decider(evidence: Evidence, shots: np.ndarray, rule: Rule) -> Decider:
+def _decider(rows: np.ndarray, statistics: ClassStatistics, rule: Rule) -> Decider:
     coefficients = shipped_coefficients(metric=rule.metric is not None)
     least = coefficients.least_confidence_at(0.5 if rule.strictness is None else rule.strictness)
-    statistics = describe_classes(evidence, shots)
-    return Decider(evidence.classes.rows, statistics, coefficients, least_confidence=least, threshold=rule.threshold)
+    return Decider(rows, statistics, coefficients, least_confidence=least, threshold=rule.threshold)
 
 
 def attend(model: Model, shots: np.ndarray) -> np.ndarray:

@@ -23,6 +23,8 @@ class ClassStatistics:
     """(C,): from there to a perfect match. A score measured on this scale means the same with any model."""
     features: np.ndarray
     """(C, len(CLASS_FEATURES))."""
+    outlined: np.ndarray
+    """(C,): 1 where the class's decoys show its real scene, and 0 where they are guesses."""
 
 
 def usable_decoys(evidence: Evidence) -> np.ndarray:
@@ -32,7 +34,7 @@ def usable_decoys(evidence: Evidence) -> np.ndarray:
     return decoys[(decoys @ evidence.weak_views.T < _LIKE_THE_OBJECT * own).all(axis=1)]
 
 
-def describe_classes(evidence: Evidence, shots: np.ndarray) -> ClassStatistics:
+def describe_classes(evidence: Evidence, shots: np.ndarray, outlined: np.ndarray) -> ClassStatistics:
     """`shots` (C,) is the number of each class's views, and infinite for a base class."""
     rows, count = evidence.classes.rows, len(shots)
     floor = np.maximum(rows @ evidence.background.mean(axis=0), 0)
@@ -58,5 +60,5 @@ def describe_classes(evidence: Evidence, shots: np.ndarray) -> ClassStatistics:
     decoy = np.pad(decoys, (0, count - len(decoys)), constant_values=np.median(decoys) if len(decoys) else 0)
 
     few, expected = count**-0.5, np.where(shots == 1, _OWN_SCORES[0], np.minimum(own, _OWN_SCORES[1]))
-    features = np.broadcast_arrays(1.0, few, expected, few * expected, own**4, look_alikes, decoy)
-    return ClassStatistics(floor, span, np.column_stack(features).astype(np.float32))
+    features = np.broadcast_arrays(1.0, few, expected, few * expected, own**4, look_alikes, decoy * (1 - outlined))
+    return ClassStatistics(floor, span, np.column_stack(features).astype(np.float32), outlined)

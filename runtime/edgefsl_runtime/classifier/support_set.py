@@ -36,6 +36,8 @@ class SupportSet:
     """float32 (views, ROWS_PER_VIEW, D) for each of the first few objects."""
     negatives: Mapping[str | None, np.ndarray] = field(default_factory=dict)
     """float32 (views, ROWS_PER_VIEW, D): what an object is not, and under None what no object is."""
+    outlined: frozenset[str] = frozenset()
+    """The sampled objects whose views mostly have outlines, so that their decoys show the real scene."""
 
     @classmethod
     def of(cls, views: Mapping[str, np.ndarray]) -> "SupportSet":
