@@ -9,10 +9,10 @@ from matplotlib.ticker import ScalarFormatter
 
 from benchmarks import alternatives
 from benchmarks.embedded import EmbeddedTask, load_tasks
+from benchmarks.labels import IMPRINTING
 from benchmarks.material import changing_frames, on_each, teach
 from benchmarks.plain_script import PlainScript
 from benchmarks.tasks import TASKS, Task, mean_top1
-from benchmarks.unknown import IMPRINTING
 from edgefsl import Recognizer
 from edgefsl_runtime.classifier.rule import Rule
 from edgefsl_runtime.common.stopwatch import race

@@ -1,11 +1,10 @@
 """Choosing the rule's constants with each task left out in turn: `python -m benchmarks.tuning DATA`.
 
-For each task, the setting that is best on the other four is chosen, and only that one is scored on it.
+For each task, the setting that is best on the other eight is chosen, and only that one is scored on it.
 """
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,6 @@ import numpy as np
 
 from benchmarks.embedded import EmbeddedTask, load_tasks
 from edgefsl_runtime.classifier.metric import MetricSettings
-from edgefsl_runtime.classifier.open_set import UnknownSettings, derive_thresholds
 from edgefsl_runtime.classifier.rule import Rule
 
 METRIC_GRID = {
@@ -23,9 +21,6 @@ METRIC_GRID = {
     "copy_weight": (0.25, 0.6),
     "ridge": (4.0, 1e3),
 }
-UNKNOWN_GRID = {"reach": (0.35, 0.4, 0.45, 0.5, 0.55), "crowding": (0.3, 0.55, 0.8), "rival_share": (0.5, 0.6, 0.7)}
-FALSE_NAME_COST = 1.5
-"""How many right names one false name outweighs."""
 
 
 def settings_in(grid: Mapping[str, Sequence[float]]) -> list[dict[str, float]]:
@@ -36,22 +31,6 @@ def metric_figures(task: EmbeddedTask, settings: list[dict[str, float]]) -> np.n
     """(settings, 2): top-1 at one shot and at five."""
     rules = [Rule(metric=MetricSettings(**each)) for each in settings]
     return np.array([[task.top1(range(len(task.views)), shots, rule) for shots in (1, 5)] for rule in rules])
-
-
-def unknown_figures(task: EmbeddedTask, settings: list[dict[str, float]]) -> np.ndarray:
-    """(settings, 4): right and false names with the even classes enrolled, and with the odd ones."""
-    columns = []
-    for first in (0, 1):
-        classes = np.arange(first, len(task.views), 2)
-        fit = task.fit(classes, 5, Rule())
-        ranking, known = fit.head.rank(task.queries), np.isin(task.truth, classes)
-        right = classes[ranking.classes[:, 0]] == task.truth
-        heads = (
-            replace(fit.head, thresholds=derive_thresholds(fit.evidence, UnknownSettings(**each))) for each in settings
-        )
-        named = np.array([head.accepts(ranking) for head in heads])
-        columns += [(named & right)[:, known].mean(axis=1), named[:, ~known].mean(axis=1)]
-    return 100 * np.column_stack(columns)
 
 
 def leave_one_out(
@@ -74,8 +53,6 @@ def main(data: Path, model: str) -> None:
     tasks = load_tasks(data, model)
     print("Top-1 at 1 and 5 shots")
     leave_one_out(tasks, METRIC_GRID, metric_figures, (1, 2))
-    print("Right and false names, with even and with odd classes enrolled")
-    leave_one_out(tasks, UNKNOWN_GRID, unknown_figures, (1, -FALSE_NAME_COST) * 2)
 
 
 if __name__ == "__main__":
