@@ -17,19 +17,23 @@ if TYPE_CHECKING:
     from edgefsl_export import export_model
     from edgefsl_runtime.enrollment.binding import reembed
     from edgefsl_runtime.enrollment.report import EnrollReport
+    from edgefsl_runtime.gallery.calibration import Calibration
     from edgefsl_runtime.gallery.store import Gallery
     from edgefsl_runtime.pipeline.counting import ObjectCounter
     from edgefsl_runtime.recognizer import Recognizer
     from edgefsl_runtime.results.events import Event
     from edgefsl_runtime.results.predictions import Candidate, Prediction, Result
     from edgefsl_runtime.sources.frames import Notice
+    from edgefsl_runtime.verification.report import GalleryTest
 
 # Loaded on first use, so that `edgefsl --help` is quick and `edgefsl doctor` runs on a broken installation.
 _MODULES = {
+    "Calibration": "edgefsl_runtime.gallery.calibration",
     "Candidate": "edgefsl_runtime.results.predictions",
     "EnrollReport": "edgefsl_runtime.enrollment.report",
     "Event": "edgefsl_runtime.results.events",
     "Gallery": "edgefsl_runtime.gallery.store",
+    "GalleryTest": "edgefsl_runtime.verification.report",
     "Notice": "edgefsl_runtime.sources.frames",
     "ObjectCounter": "edgefsl_runtime.pipeline.counting",
     "Prediction": "edgefsl_runtime.results.predictions",
@@ -40,6 +44,7 @@ _MODULES = {
 }
 
 __all__ = [
+    "Calibration",
     "Candidate",
     "DeviceError",
     "EdgeFSLError",
@@ -47,6 +52,7 @@ __all__ = [
     "Event",
     "Gallery",
     "GalleryError",
+    "GalleryTest",
     "InputError",
     "ModelError",
     "Notice",

@@ -20,6 +20,7 @@ COMMANDS = (
     "demo",
     "enroll",
     "predict",
+    "correct",
     "run",
     "serve",
     "gallery",

@@ -140,7 +140,7 @@ recognizer_options = group_options(
     click.option(
         "--strictness",
         type=click.FloatRange(0, 1),
-        help="From 0 (name more) to 1 (say unknown more). [default: 0.5]",
+        help="From 0 (name more) to 1 (say unknown more). [default: as calibrated, or else 0.5]",
     ),
     click.option("--candidates", type=click.IntRange(1), default=5, help="How many of the best classes to list."),
 )

@@ -2,11 +2,22 @@ from contextlib import ExitStack
 
 import httpx2
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from edgefsl import Recognizer
 from edgefsl_runtime.server.http.listener import WebServer
 from edgefsl_runtime.server.service import Service
-from tests.server.rig import EXACT, MOSQUITTO, FakeCamera, Mosquitto, Served, eventually, picture
+from tests.server.rig import (
+    CHROMIUM,
+    CHROMIUM_ARGUMENTS,
+    EXACT,
+    MOSQUITTO,
+    FakeCamera,
+    Mosquitto,
+    Served,
+    eventually,
+    picture,
+)
 
 
 @pytest.fixture
@@ -48,3 +59,32 @@ def mosquitto(tmp_path):
     broker.start()
     yield broker
     broker.stop()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if CHROMIUM is None:
+        pytest.skip("Chromium is not installed")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=CHROMIUM_ARGUMENTS)
+
+
+@pytest.fixture
+def visit(browser, serve):
+    """Opens a page. By the end of the test it must have had no error, and asked nobody else for anything."""
+    pages, faults = [], []
+
+    def open_page(url, **options):
+        page = browser.new_page(**{"viewport": {"width": 900, "height": 700}, **options})
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.on("request", lambda asked: asked.url.startswith(url.partition("#")[0]) or faults.append(asked.url))
+        page.goto(url)
+        pages.append(page)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert faults == []

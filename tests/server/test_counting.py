@@ -11,7 +11,7 @@ from edgefsl_runtime.server.mqtt.connection import MqttClient
 from edgefsl_runtime.server.mqtt.publisher import Publisher
 from tests.detection.scenery import laid, shown
 from tests.server.rig import HARD_NAMES, FakeCamera, Listener, eventually
-from tests.server.test_page import browser, button, visit  # noqa: F401
+from tests.server.test_page import button
 
 NAME = '<b>x</b> "1"'
 BARE = laid("steel")[0]
@@ -82,7 +82,7 @@ def test_bad_requests_say_why_and_change_nothing(serve, camera):
 
 
 @pytest.mark.parametrize("size", [(1280, 800), (390, 720)])
-def test_the_page_draws_the_line_and_resets_the_totals(visit, belt, size, tmp_path):  # noqa: F811
+def test_the_page_draws_the_line_and_resets_the_totals(visit, belt, size, tmp_path):
     server, send = belt
     is_phone = size[0] < 500
     page = visit(server.url, viewport={"width": size[0], "height": size[1]}, is_mobile=is_phone, has_touch=is_phone)

@@ -3,42 +3,13 @@ import itertools
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from edgefsl_runtime.sources.photos import read_photo
 from tests.detection.waved import waved
-from tests.server.rig import CHROMIUM, CHROMIUM_ARGUMENTS, HARD_NAMES, FakeCamera, eventually, picture, png
+from tests.server.rig import HARD_NAMES, FakeCamera, eventually, picture, png
 
 PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if CHROMIUM is None:
-        pytest.skip("Chromium is not installed")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=CHROMIUM_ARGUMENTS)
-
-
-@pytest.fixture
-def visit(browser, serve):
-    """Opens a page. By the end of the test it must have had no error, and asked nobody else for anything."""
-    pages, faults = [], []
-
-    def open_page(url, **options):
-        page = browser.new_page(**{"viewport": {"width": 900, "height": 700}, **options})
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        page.on("request", lambda asked: asked.url.startswith(url.partition("#")[0]) or faults.append(asked.url))
-        page.goto(url)
-        pages.append(page)
-        return page
-
-    yield open_page
-    for page in pages:
-        page.close()
-    assert faults == []
 
 
 def button(page, name):

@@ -81,3 +81,12 @@ def test_a_negative_that_silences_an_object_is_reported_and_can_be_forgotten(edg
         "dice",
     }
     assert "no view of" in edgefsl("gallery", "forget", *forget, status=1).err
+
+
+def test_labels_are_estimated_and_not_only_ranks(taught):
+    taught.enroll("tin", photos("can", 4, seed=3))
+    check = taught.check()
+    can, dice, _, tin = check.objects
+    assert (dice.right, dice.misnamed) == (100, 0)
+    assert can.right + tin.right < can.accuracy + tin.accuracy
+    assert "untaught" in check.summary

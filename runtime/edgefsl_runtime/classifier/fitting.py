@@ -81,10 +81,15 @@ def fit_head(
     return Fit(Head(names, space, classes.rows, negatives, owners, _decider(classes.rows, statistics, rule)), evidence)
 
 
+def least_confidence(rule: Rule) -> float:
+    """The operating point: from which confidence a name is given."""
+    usual = shipped_coefficients(metric=rule.metric is not None).least_confidence_at
+    return (rule.calibrated or usual(0.5)) if rule.strictness is None else usual(rule.strictness)
+
+
 def _decider(rows: np.ndarray, statistics: ClassStatistics, rule: Rule) -> Decider:
     coefficients = shipped_coefficients(metric=rule.metric is not None)
-    least = coefficients.least_confidence_at(0.5 if rule.strictness is None else rule.strictness)
-    return Decider(rows, statistics, coefficients, least_confidence=least, threshold=rule.threshold)
+    return Decider(rows, statistics, coefficients, least_confidence=least_confidence(rule), threshold=rule.threshold)
 
 
 def attend(model: Model, shots: np.ndarray) -> np.ndarray:

@@ -26,6 +26,8 @@ class Rule:
     threshold: float | None = None
     strictness: float | None = None
     """None leaves the operating point to the gallery's calibration, if it has one."""
+    calibrated: float | None = None
+    """The least confidence for a name, where a calibration has set it."""
 
     @property
     def groups(self) -> tuple[tuple[int, ...], ...]:

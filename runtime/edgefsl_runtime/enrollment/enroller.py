@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 from edgefsl_runtime.classifier.fitting import view_vectors
 from edgefsl_runtime.classifier.head import Head
@@ -18,6 +18,7 @@ from edgefsl_runtime.enrollment.head_cache import HeadCache
 from edgefsl_runtime.enrollment.reembedding import convert_views
 from edgefsl_runtime.enrollment.report import EnrollReport, find_clashes, labels_of, silenced
 from edgefsl_runtime.errors import InputError, TwinNameError
+from edgefsl_runtime.gallery.confirmations import CONFIRM, confirmed_digests, owners_of
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery, Member
 from edgefsl_runtime.gallery.transfer import open_archive
@@ -100,16 +101,26 @@ class Enroller:
     ) -> list[EnrollReport]:
         """Add `views` and `remove` others by digest, as one change, and report on each name that was given views."""
         had: dict[Member, set[str]] = {}
+        losers: set[str] = set()  # of views that are now given as negatives
         given: defaultdict[Member, list[str]] = defaultdict(list)
 
         def noted() -> Iterator[tuple[Member, View]]:
             for member, view in views:
                 if member not in had:
                     had[member] = set(self.gallery.digests(member))
+                if member.negative and verb != "import":
+                    losers.update(each.name for each in owners_of(self.gallery, view.digest) if not each.negative)
                 given[member].append(view.digest)
                 yield member, view
 
-        added = self.gallery.add(noted(), self.identity, remove=remove, verb=verb)
+        def removals() -> Iterator[tuple[Member, str]]:
+            """Read once the views are. A confirmed view that is now taught on purpose comes back as such."""
+            yield from remove
+            for member in (each for each in given if not each.negative and verb not in (CONFIRM, "import")):
+                yield from ((member, each) for each in confirmed_digests(self.gallery, member.name) & {*given[member]})
+
+        origin: Literal["taught", "confirmed"] = "confirmed" if verb == CONFIRM else "taught"
+        added = self.gallery.add(noted(), self.identity, remove=removals(), verb=verb, origin=origin)
         frames: Counter[Member] = Counter()
         skipped: defaultdict[Member, list[str]] = defaultdict(list)
         for member, source in sources:
@@ -126,6 +137,7 @@ class Enroller:
                 clashes[member] = {"at_risk": tuple(name for name in names if member.name in (name, EMPTY_SCENE))}
         with self.gallery.snapshot():
             has = {member: self.gallery.digests(member) for member in added}
+            removed = tuple(name for name in sorted(losers) if not self.gallery.digests(Member(name)))
         return [
             EnrollReport(
                 name=member.name or None,
@@ -137,6 +149,7 @@ class Enroller:
                 negative=member.negative,
                 kept=tuple(digest for digest in has[member] if digest not in had[member]),
                 blocked=None if verb == "import" else self._obstacle(fit.head, member, given[member]),
+                removed=removed if member.negative else (),
                 advice=advice.get(member),
                 **clashes.get(member, {}),
             )

@@ -1,5 +1,6 @@
 """Keeping a head in step with a gallery that other threads and processes change."""
 
+import logging
 import statistics
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,6 +18,7 @@ from edgefsl_runtime.embedding.cascade import Cascade
 from edgefsl_runtime.embedding.embedder import Embedder
 from edgefsl_runtime.enrollment.joined_heads import JoinedHeads
 from edgefsl_runtime.enrollment.reembedding import update_recipe
+from edgefsl_runtime.gallery.calibration import Calibration, read_calibration
 from edgefsl_runtime.gallery.database import OverwrittenError
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.schema import Damage
@@ -24,6 +26,8 @@ from edgefsl_runtime.gallery.store import Gallery, Member
 from edgefsl_runtime.imaging.outline import outline_of
 
 _PICTURES_READ = 5  # of an object, to tell whether it is outlined
+
+log = logging.getLogger(__name__)
 
 
 class HeadCache:
@@ -33,6 +37,9 @@ class HeadCache:
         self, gallery: Gallery, embedder: Embedder, identity: ModelIdentity, rule: Rule, cascade: Cascade | None = None
     ) -> None:
         self._gallery, self._embedder, self._identity, self.rule = gallery, embedder, identity, rule
+        self._chosen = rule
+        self.calibration: Calibration | None = None
+        """As of the last fit, like `rule`, which takes its operating point from it."""
         update_recipe(gallery, identity, embedder)
         self._joined_heads = cascade and JoinedHeads(gallery, cascade)
         self._lock = threading.Lock()
@@ -81,6 +88,7 @@ class HeadCache:
             if self._state is not None and self._state[0] == revision:
                 return self._state[1]
             self._gallery.require_model(self._identity)
+            self._follow(read_calibration(self._gallery, self._embedder.model, self._chosen))
             taught, pairings = self._read(), self._gallery.pairings() if self._joined_heads else []
         fit = fit_head(taught, self._embedder.model, self.rule, lambda summary: self._generated[summary.key])
         if self._joined_heads:
@@ -88,6 +96,11 @@ class HeadCache:
         self._state = (revision, fit)
         release_freed_memory()
         return fit
+
+    def _follow(self, calibration: Calibration | None) -> None:
+        if calibration and calibration.stale and not calibration.overridden and calibration != self.calibration:
+            log.warning("%s", calibration)
+        self.calibration, self.rule = calibration, calibration.applied_to(self._chosen) if calibration else self._chosen
 
     def _read(self) -> SupportSet:
         listed = self._gallery.summaries()

@@ -44,6 +44,10 @@ class EnrollReport:
     """Why a picture that was just taught does not get the answer that was given for it, and the remedy."""
     advice: str | None = None
     """What to do, if the object could not be told from the scene."""
+    confirmed: bool = False
+    """Whether a correction only confirmed the answer, or one of its candidates."""
+    removed: tuple[str, ...] = ()
+    """Objects that are gone, because all their views were taught as something else."""
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -51,7 +55,9 @@ class EnrollReport:
     def __str__(self) -> str:
         kept = f"{self.views} view{'' if self.views == 1 else 's'}"
         subject = describe_owner(self.name, negative=self.negative)
-        if self.views == 0 and self.negative and not self.shots:
+        if self.confirmed:
+            text = f"Confirmed {subject}: {f'kept {kept}' if self.views else 'there was nothing new to learn'}."
+        elif self.negative and not self.shots:
             text = "No view was added."
         elif self.views == 0:
             text = f"Nothing added to {subject}: it already has these views."
@@ -67,6 +73,8 @@ class EnrollReport:
             text += (
                 f"\nAt risk of being taken for {self.name}: {', '.join(self.at_risk)}. Add views that tell them apart."
             )
+        for name in self.removed:
+            text += f"\n{name} has lost its last view, and is no longer an object. If that is a slip, undo it."
         return "\n".join(filter(None, (text, *self.notes, self.blocked, self.advice)))
 
 

@@ -6,7 +6,7 @@ from edgefsl_runtime.recognizer.teaching import Teaching
 from edgefsl_runtime.recognizer.verifying import Verifying
 
 
-class Recognizer(Teaching, Recognising, Editing, Verifying):
+class Recognizer(Teaching, Editing, Verifying, Recognising):
     """Learns objects from a few pictures, and names them in photos and streams. Threads may share one.
 
     An image is a path, a PIL image, or a uint8 (H, W, 3) array in OpenCV's BGR order.

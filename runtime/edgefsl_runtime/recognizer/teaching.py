@@ -14,12 +14,12 @@ from edgefsl_runtime.enrollment.correction import correct
 from edgefsl_runtime.enrollment.report import EnrollReport
 from edgefsl_runtime.enrollment.session import EnrollmentSession
 from edgefsl_runtime.errors import InputError
-from edgefsl_runtime.recognizer.base import RecognizerBase
+from edgefsl_runtime.recognizer.recognising import Recognising
 from edgefsl_runtime.results.names import clean_name
 from edgefsl_runtime.sources.photos import ImageLike, load_image
 
 
-class Teaching(RecognizerBase):
+class Teaching(Recognising):
     def enroll(
         self,
         name: str,
@@ -101,14 +101,17 @@ class Teaching(RecognizerBase):
 
         Afterwards the picture gets that answer, or the report's `blocked` says why not. `wrong` is the name that was
         given, if that was for another copy of the picture. With `find`, a box stands for the object that fills it.
+
+        If the picture was named `name`, or got no name and had it among its best three candidates, this is a
+        confirmation. Each object keeps a bounded number of those, the ones that teach most.
         """
         pictures = self.pictures(image, roi=roi, find=find)
         name = None if name is None else self.check_name(name, allow_twin=allow_twin)
         if wrong is not None:  # with a right name, it need not be an object any more
             wrong = clean_name(wrong) if name else self.check_name(wrong, negative=True)
         if name and name == wrong:
-            raise InputError("The right name is the same as the wrong one.")
-        return correct(self._enroller, pictures, name, wrong)
+            raise InputError("The right name is the same as the wrong one. To confirm it, give only the right one.")
+        return correct(self._enroller, pictures, name, wrong, self.predict_batch)
 
     def pictures(self, image: ImageLike, *, roi: RegionsLike = None, find: bool = False) -> list[np.ndarray]:
         """The uint8 BGR picture that each box of an image stands for: with `find`, the object that fills it."""

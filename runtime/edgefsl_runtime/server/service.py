@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from edgefsl_runtime.detection.regions import BoxesLike, Regions
+from edgefsl_runtime.gallery.calibration import Calibration
 from edgefsl_runtime.pipeline.counting import ObjectCounter
 from edgefsl_runtime.pipeline.events import LINGER, SETTLE, EventDebouncer
 from edgefsl_runtime.recognizer import Recognizer
@@ -89,6 +90,11 @@ class Service:
     @property
     def is_healthy(self) -> bool:
         return self._thread.is_alive() and time.monotonic() - self._heartbeat < _STUCK_AFTER
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """The one that the frames are answered with. Asking never waits for a fit."""
+        return self.recognizer.read_calibration(wait=False)
 
     def regions_for(self, boxes: BoxesLike | None, find: bool | None) -> Regions:
         """A request's regions. Unless it says, objects are located as for the cameras, but not in its own boxes."""

@@ -16,7 +16,7 @@ from edgefsl_runtime.embedding.views import Shot
 from edgefsl_runtime.errors import EdgeFSLError
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Member
 from edgefsl_runtime.recognizer import Recognizer
-from edgefsl_runtime.results.predictions import Prediction, Result
+from edgefsl_runtime.results.predictions import Prediction, Result, Status
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +36,11 @@ class Unknown:
     """uint8 BGR: the region alone."""
     embedding: np.ndarray
     nearest: tuple[str, ...] = ()
+    status: Status = "unknown"
+    """`ambiguous` for a taught object that could be any of the first few of `nearest`."""
 
     def to_dict(self) -> dict[str, Any]:
-        return {"id": self.id, "source": self.source, "timestamp": self.timestamp, "nearest": self.nearest}
+        return {key: getattr(self, key) for key in ("id", "source", "timestamp", "nearest", "status")}
 
 
 class RecentUnknowns:
@@ -109,7 +111,7 @@ class RecentUnknowns:
         unknowns = [each for each in unknowns if not self._is_ruled_out(each.embedding)]
         answers = self._recognizer.predict_batch([each.picture for each in unknowns]) if unknowns else []
         return [
-            replace(each, nearest=tuple(candidate.label for candidate in answer.candidates))
+            replace(each, nearest=tuple(candidate.label for candidate in answer.candidates), status=answer.status)
             for each, answer in zip(unknowns, answers, strict=True)
             if answer.label is None
         ]

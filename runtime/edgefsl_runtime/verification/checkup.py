@@ -7,7 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from edgefsl_runtime.classifier.confidence import RIVALS, Match
 from edgefsl_runtime.classifier.fitting import Fit, view_vectors
+from edgefsl_runtime.classifier.head import EVERY_OBJECT, Head
 from edgefsl_runtime.classifier.leave_one_out import Probes
 from edgefsl_runtime.classifier.rule import Rule
 from edgefsl_runtime.classifier.support_set import SAMPLED_VIEWS
@@ -17,6 +19,7 @@ from edgefsl_runtime.enrollment.report import TWINS, silenced
 from edgefsl_runtime.gallery.store import Gallery, Member
 
 _ENOUGH_VIEWS = 3
+_NO_NAME = -1
 _NEAR_COPIES = 0.93  # the mean cosine between an object's views from which they show only one side of it
 
 
@@ -25,9 +28,12 @@ class ObjectCheck:
     name: str
     shots: int
     accuracy: float | None
-    """The percentage of its views that the other views place rightly. None with a single view."""
+    """The percentage of its views for which the other views rank it first. None with a single view."""
     rival: str | None
     rival_score: float | None
+    right: float | None
+    """Likewise, the percentage that would be given its name."""
+    misnamed: float | None
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,8 @@ class GalleryWarning:
 class GalleryCheck:
     objects: tuple[ObjectCheck, ...]
     warnings: tuple[GalleryWarning, ...]
+    summary: str
+    """The estimate for the whole gallery, and what it cannot know."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -70,6 +78,7 @@ def check_gallery(gallery: Gallery, fit: Fit, rule: Rule) -> GalleryCheck:
         warnings += map(_ruled_out, silenced(fit.head, probes))
         own, rivals = probes.own_scores(fit.evidence.classes), probes.rival_scores(fit.evidence.classes)
         best, best_scores = rivals.argmax(axis=1), rivals.max(axis=1)
+        labels = _labels(fit.head, probes, own, rivals)
         similarities = fit.evidence.classes.similarities([index for index, _, _ in batch])
         for (index, digests, vectors), similarity in zip(batch, similarities, strict=True):
             name, mine = names[index], probes.owners == index
@@ -88,9 +97,12 @@ def check_gallery(gallery: Gallery, fit: Fit, rule: Rule) -> GalleryCheck:
             similarity[index] = -2
             nearest = int(similarity.argmax())
             twins.update(_pair(index, other) for other in np.flatnonzero(similarity >= TWINS).tolist())
-            accuracy = round(100 * float(1 - wrong.mean()), 1) if len(digests) > 1 else None
+            accuracy, right, misnamed = (
+                round(100 * float(flags.mean()), 1) if len(digests) > 1 else None
+                for flags in (~wrong, labels[mine] == index, ~np.isin(labels[mine], (index, _NO_NAME)))
+            )
             closest = (names[nearest], round(float(similarity[nearest]), 4)) if len(names) > 1 else (None, None)
-            objects.append(ObjectCheck(name, len(digests), accuracy, *closest))
+            objects.append(ObjectCheck(name, len(digests), accuracy, closest[0], closest[1], right, misnamed))
             warnings += _what_to_add(name, vectors[:, PLAIN])
     pairs = twins | {pair for pair, count in confusions.items() if count >= 2 and strays.isdisjoint(pair)}
     closeness = {pair: float(dot(*unit(fit.evidence.classes.means[list(pair)]))) for pair in pairs}
@@ -99,7 +111,7 @@ def check_gallery(gallery: Gallery, fit: Fit, rule: Rule) -> GalleryCheck:
         for first, second in sorted(closeness, key=lambda pair: -closeness[pair])
     ]
     warnings.sort(key=lambda warning: (warning.kind not in ("mislabelled", "ruled out"), warning.names))
-    return GalleryCheck(tuple(sorted(objects, key=lambda each: each.name)), (*confusable, *warnings))
+    return GalleryCheck(tuple(sorted(objects, key=lambda each: each.name)), (*confusable, *warnings), _summary(objects))
 
 
 def similar_views(gallery: Gallery, fit: Fit, embedding: np.ndarray, name: str, count: int) -> list[SimilarView]:
@@ -145,6 +157,28 @@ def _probes(batch: _Batch, fit: Fit, rule: Rule) -> Probes:
         owners,
         np.repeat(counts, counts).astype(np.float32),
         np.concatenate(weights),
+    )
+
+
+def _labels(head: Head, probes: Probes, own: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+    """(P,): the class whose name each view would get, from its (P,) held-out score and its (P, C) other ones."""
+    scores = rivals.copy()
+    scores[np.arange(len(probes)), probes.owners] = np.nan_to_num(own, nan=-1)
+    best = np.argsort(-scores)[:, : 1 + RIVALS]
+    applies = (head.negative_owners == EVERY_OBJECT) | (head.negative_owners == best[:, :1])
+    negatives = probes.scores_against(head.negatives).max(axis=1, where=applies, initial=-1)
+    matches = map(Match, best.tolist(), np.take_along_axis(scores, best, 1).tolist(), negatives.tolist())
+    return np.array([each.classes[0] if head.decide(each).status == "named" else _NO_NAME for each in matches])
+
+
+def _summary(objects: list[ObjectCheck]) -> str:
+    if not (shares := [(each.right, each.misnamed) for each in objects if each.right is not None]):
+        return "No object has two views, so nothing can be estimated. That takes a test with new photos."
+    right, misnamed = np.mean(np.array(shares), axis=0)
+    return (
+        f"By their own views, the objects are named rightly {right:.0f}% of the time, and misnamed {misnamed:.0f}%. "
+        "That says nothing of other light, places and cameras, or of untaught things, and is too high where an "
+        "object's views are alike. Only a test with new photos can tell."
     )
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edgefsl_runtime.common.atomic import replacing
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.gallery.store import Gallery, Member
 from edgefsl_runtime.imaging.lettering import render_text
@@ -14,6 +13,7 @@ from edgefsl_runtime.imaging.outline import highlighted, outline_of
 from edgefsl_runtime.imaging.preprocess import resize_to
 from edgefsl_runtime.sources.photos import read_photo
 from edgefsl_runtime.verification.checkup import GalleryCheck, ObjectCheck
+from edgefsl_runtime.verification.saving import save_picture
 
 MOST_OBJECTS = 200
 MOST_VIEWS = 12
@@ -23,8 +23,6 @@ _RED = (40, 40, 220)
 
 def save_contact_sheet(gallery: Gallery, check: GalleryCheck, path: Path) -> None:
     """Write a PNG or JPEG. Where there are too many objects or views to show, the doubtful ones come first."""
-    if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
-        raise InputError(f"Cannot save {path}: name a file that ends in .png or .jpg.")
     if not check.objects:
         raise InputError("The gallery is empty, so there is nothing to show.")
     doubtful = {(warning.names[0], warning.view) for warning in check.warnings if warning.view}
@@ -34,17 +32,12 @@ def save_contact_sheet(gallery: Gallery, check: GalleryCheck, path: Path) -> Non
     )
     shown = sorted(worst[:MOST_OBJECTS], key=lambda each: each.name)
     columns = max(4, min(MOST_VIEWS, max(each.shots for each in shown)))
-    sheet = np.vstack([_strip(gallery, each, doubtful, columns) for each in shown])
-    try:
-        with replacing(path) as file:
-            file.write_bytes(cv2.imencode(path.suffix, sheet)[1].tobytes())
-    except OSError as error:
-        raise InputError(f"Cannot save {path}: {error.strerror}.") from None
+    save_picture(np.vstack([_strip(gallery, each, doubtful, columns) for each in shown]), path)
 
 
 def _strip(gallery: Gallery, each: ObjectCheck, doubtful: set[tuple[str, str]], columns: int) -> np.ndarray:
     strip = np.full((2 * _LINE + _TILE, _GAP + columns * (_TILE + _GAP), 3), 255, np.uint8)
-    accuracy = "" if each.accuracy is None else f", {each.accuracy:.0f}% right"
+    accuracy = "" if each.right is None else f", {each.right:.0f}% named rightly"
     _write(strip, f"{each.name}  ({each.shots} views{accuracy})", _GAP, 0, _LINE)
     digests = sorted(gallery.digests(Member(each.name)), key=lambda digest: (each.name, digest) not in doubtful)
     for column, digest in enumerate(digests[:columns]):

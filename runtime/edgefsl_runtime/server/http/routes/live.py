@@ -33,6 +33,7 @@ def status(service: TheService) -> dict[str, Any]:
         "roi": service.regions.boxes,
         "browser": service.browser is not None,
         "revision": recognizer.gallery.revision(),
+        "calibration": calibration.to_dict() if (calibration := service.calibration) else None,
         "cameras": [camera.to_dict() for camera in service.cameras],
         "events": [event.to_dict() for _, event in service.events_after(service.last_event - 8)],
         **{name: describe() for name, describe in service.links.items()},

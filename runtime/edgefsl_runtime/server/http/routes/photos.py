@@ -64,10 +64,10 @@ def enroll(
     with saved(images) as uploads:
         given: EnrollInput
         if frames:
-            given = Source(Kind.MEMORY, "", "The video", _unless_stopping(service, uploads.paths))
+            given = Source(Kind.MEMORY, "", "The video", unless_stopping(service, uploads.paths))
         elif len(images) > 1:
             groups = (uploads.paths[at : at + _PHOTOS_AT_ONCE] for at in range(0, len(images), _PHOTOS_AT_ONCE))
-            given = (Source(Kind.FOLDER, "", "photos", photos=each) for each in _unless_stopping(service, groups))
+            given = (Source(Kind.FOLDER, "", "photos", photos=each) for each in unless_stopping(service, groups))
         elif regions.boxes and find is None:
             pointed = replace(regions, finder=service.regions.finder)
             given, regions = service.recognizer.pictures(uploads.paths[0], roi=pointed), Regions()
@@ -81,22 +81,27 @@ def enroll(
 def correct(
     service: TheService,
     image: Photo,
-    wrong: Annotated[str, Form(description="The name that was given.")],
+    wrong: Annotated[str | None, Form(description="The name that was given, if it was wrong.")] = None,
     right: Annotated[str | None, Form(description="The true name. Left out: it is none of the objects.")] = None,
     roi: Boxes = None,
     allow_twin: AllowTwin = False,
 ) -> list[EnrollResponse]:
-    """Mend a wrong answer, as one step of undo. The list has one report, whose `blocked` says if the answer stays."""
+    """Mend an answer, or with `right` alone confirm one.
+
+    The list has one report, whose `blocked` says if the picture does not get that answer afterwards.
+    """
+    if not (wrong or right):
+        raise HTTPException(400, "Give `right`, `wrong` or both.")
     regions = Regions.of(parse_boxes(roi), service.regions.finder)
     with saved([image]) as uploads:
         report = service.recognizer.correct(
-            uploads.paths[0], right or None, roi=regions, wrong=wrong, allow_twin=allow_twin
+            uploads.paths[0], right or None, roi=regions, wrong=wrong or None, allow_twin=allow_twin
         )
     return [EnrollResponse.of(report)]
 
 
-def _unless_stopping(service: Service, items: Iterable[Thing]) -> Iterator[Thing]:
+def unless_stopping(service: Service, items: Iterable[Thing]) -> Iterator[Thing]:
     for item in items:
         if service.ended.is_set():
-            raise HTTPException(503, "The server is stopping, so nothing was learnt. Teach again when it is back.")
+            raise HTTPException(503, "The server is stopping, so nothing was changed. Try again when it is back.")
         yield item

@@ -59,9 +59,12 @@ def sighting_picture(service: TheService, sighting: str) -> Response:
 
 @router.post("/sightings/{sighting}/enroll", tags=["sightings"])
 def enroll_sighting(service: TheService, sighting: str, teaching: schemas.Teaching) -> EnrollResponse:
-    """Teach a sighting's picture."""
+    """Teach a sighting's picture. For an ambiguous one, naming a candidate is a confirmation."""
     seen = found(service.unknowns.get(sighting), "sighting any more")
-    taught = teaching.enroll(service.recognizer, seen.picture)
+    if seen.status == "ambiguous" and teaching.name in seen.nearest and not (teaching.negative or teaching.empty):
+        taught = service.recognizer.correct(seen.picture, teaching.name)
+    else:
+        taught = teaching.enroll(service.recognizer, seen.picture)
     service.unknowns.remove(seen)
     return EnrollResponse.of(taught)
 

@@ -53,6 +53,7 @@ function render() {
   showList($("objects"), matching.slice(0, MOST_SHOWN), (each) => each, card);
   const count = gallery.objects.length;
   $("count").textContent = matching.length > MOST_SHOWN ? `${MOST_SHOWN} of ${count}` : count || "";
+  $("calibration").hidden = !count;
   $("search").hidden = count < 12 && !query;
   $("undo").hidden = gallery.undo === null && gallery.redo === null; // or Redo would slide under the pointer
   $("undo").disabled = gallery.undo === null;

@@ -8,6 +8,7 @@ import { updateLending } from "./lending.js";
 import { refreshSightings } from "./sightings.js";
 import { stage, updateStage } from "./stage.js";
 import { $, h, showList } from "./ui.js";
+import { showCalibration } from "./verification/testing.js";
 
 const REFRESH = 700; // milliseconds. Polling, unlike a stream, leaves the browser's six connections to other tabs.
 const EVENTS = 4;
@@ -28,10 +29,11 @@ async function signInFromLink() {
   await signIn(token);
 }
 
-function showFacts({ model, device, precision, mqtt, sharing }) {
+function showFacts({ model, device, precision, mqtt, sharing, calibration }) {
   const facts = [
     ["minor", model],
     ["", `${device} · ${precision}`],
+    calibration?.stale && !calibration.overridden && ["bad", "calibration stale"],
     mqtt && (mqtt.connected ? ["minor", "MQTT connected"] : ["bad", "MQTT offline"]),
     sharing && (sharing.in_step ? ["minor", `sharing ${sharing.name}`] : ["bad", `${sharing.name}: catching up`]),
   ];
@@ -65,6 +67,7 @@ async function refresh() {
   if (!status) return;
   showFacts(status);
   showEvents(status);
+  showCalibration(status);
   await Promise.allSettled([refreshGallery(status.revision), refreshSightings(), refreshCounts(status)]);
 }
 

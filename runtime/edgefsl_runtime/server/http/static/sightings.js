@@ -2,7 +2,7 @@
 
 import { ask } from "./api.js";
 import { learn, typedName } from "./teach.js";
-import { $, closeSheet, h, nameForm, openSheet, reporting, showList } from "./ui.js";
+import { $, closeSheet, eitherOf, h, nameForm, openSheet, reporting, showList } from "./ui.js";
 
 let sightings = [];
 
@@ -12,8 +12,12 @@ export async function refreshSightings() {
 }
 
 function render() {
-  showList($("sightings"), sightings, (each) => each.id, card).forEach((element) => {
-    element.querySelector(".name-it").firstChild.data = typedName() ? `It's ${typedName()}` : "Name it";
+  showList($("sightings"), sightings, (each) => each.id, card).forEach((element, index) => {
+    const { status, nearest } = sightings[index];
+    const isTie = status === "ambiguous";
+    const action = isTie ? "Which one?" : "Name it";
+    element.querySelector(".name-it").firstChild.data = typedName() ? `It's ${typedName()}` : action;
+    element.querySelector("small").textContent = element.title = isTie ? eitherOf(nearest) : "unknown";
   });
 }
 
@@ -42,6 +46,7 @@ function card({ id, source }) {
     "div.sighting",
     {},
     h("img", { src, alt: `Something seen by ${source}`, onclick: open, draggable: false }),
+    h("small"),
     h("button.remove", { label: "Dismiss", onclick: dismiss }, "×"),
     h("button.name-it", { onclick: () => (typedName() ? teach({ name: typedName() }) : open()) }, "Name it"),
   );

@@ -1,7 +1,7 @@
 // The cameras' pictures, the labels on them, and the box that a user drags.
 
 import { ask, sleep } from "./api.js";
-import { $, colourOf, h, showList } from "./ui.js";
+import { $, captionOf, colourOf, h, showList } from "./ui.js";
 
 const LEAST_DRAG = 12; // pixels on the screen; less is a tap
 const TILE_PERIOD = 250; // milliseconds
@@ -88,7 +88,7 @@ function show(frame) {
     boxes[index].classList.toggle("far", box[0] > 0.7 * frame.size[0]);
     boxes[index].classList.toggle("nameless", label === null);
     boxes[index].style.setProperty("--colour", colourOf(label));
-    boxes[index].firstChild.textContent = label ?? "unknown";
+    boxes[index].firstChild.textContent = captionOf(predictions[index]);
   });
   announce("frame");
 }

@@ -35,6 +35,12 @@ export function colourOf(name) {
   return `hsl(${(hash * 47) % 360} 90% 70%)`;
 }
 
+/** A prediction in a few words. An ambiguous one is a taught object, so it is never called unknown. */
+export function captionOf({ label, status, candidates }) {
+  return status === "ambiguous" ? eitherOf(candidates.map((each) => each.label)) : label ?? "unknown";
+}
+
+export const eitherOf = (names) => `${names.slice(0, 2).join(" or ")}?`;
 export const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 let toastTimer;

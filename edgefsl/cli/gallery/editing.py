@@ -1,4 +1,4 @@
-"""`edgefsl gallery` and its subcommands."""
+"""The subcommands of `edgefsl gallery` that list, edit and move objects."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -14,7 +14,6 @@ from edgefsl.cli.options import (
     json_option,
     model_option,
     open_recognizer,
-    rule_options,
     twin_option,
 )
 from edgefsl.cli.output import note, print_json, print_outcome, print_reports, print_table, progress_bar
@@ -40,7 +39,7 @@ def _open(path: Path) -> "Gallery":
 
 @click.group("gallery")
 def command() -> None:
-    """List, edit and move the objects that have been taught."""
+    """List, test, edit and move the objects that have been taught."""
 
 
 @command.command("list")
@@ -62,25 +61,6 @@ def list_objects(gallery: Path, as_json: bool) -> None:
         note(f"There are no objects in {gallery}." if gallery.exists() else f"{gallery} does not exist yet.")
     if empty := len(store.digests(Member(EMPTY_SCENE, negative=True))):
         note(f"Views of the empty scene: {empty}.")
-
-
-@command.command()
-@click.option("--sheet", type=PATH, metavar="OUT.png", help="Also save a contact sheet.")
-@rule_options
-@_model_options
-def check(sheet: Path | None, as_json: bool, **options: Any) -> None:
-    """Estimate each object's accuracy from its own views, and say what to mend."""
-    report = open_recognizer(options, to_recognise=True).check(sheet=sheet)
-    if as_json:
-        for record in (*map(asdict, report.objects), *map(asdict, report.warnings)):
-            print_json(record)
-    elif report.objects:
-        rows = [
-            (each.name, each.shots, "-" if each.accuracy is None else f"{each.accuracy:.0f}%", each.rival or "-")
-            for each in report.objects
-        ]
-        print_table([("NAME", "VIEWS", "RIGHT", "NEAREST RIVAL"), *rows])
-        click.echo("\n" + ("\n".join(warning.message for warning in report.warnings) or "Nothing to mend."))
 
 
 @command.command()

@@ -1,0 +1,7 @@
+"""`edgefsl gallery` and its subcommands."""
+
+from edgefsl.cli.gallery.editing import command
+from edgefsl.cli.gallery.verifying import calibrate, check, test
+
+for subcommand in (check, test, calibrate):
+    command.add_command(subcommand)
