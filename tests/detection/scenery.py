@@ -34,3 +34,13 @@ def laid(surface, *things, seed=0):
 def shown(name, surface, count=3):
     """Photos of one object, at several places and sizes."""
     return [laid(surface, (name, 200 + 90 * at, 200, 120 + 25 * at), seed=at)[0] for at in range(count)]
+
+
+def cluttered(*things, seed=0):
+    """As `laid`, but on a floor of coloured tiles, where no surface is plain."""
+    rng = np.random.default_rng(seed)
+    image = cv2.resize(rng.integers(90, 170, (12, 20, 3), np.uint8), (640, 400), interpolation=cv2.INTER_NEAREST)
+    image = cv2.GaussianBlur(image, (0, 0), 1.5)
+    return image, [
+        lay(image, cv2.resize(_sprite(name), (*side, *side) or (140, 140)), (x, y)) for name, x, y, *side in things
+    ]

@@ -1,7 +1,13 @@
+import io
+
+import cv2
 import pytest
 
 from edgefsl import EdgeFSLError
-from tests.detection.scenery import laid, shown
+from edgefsl_runtime.imaging.outline import outline_of
+from edgefsl_runtime.sources.photos import read_photo
+from tests.detection.scenery import cluttered, laid, shown
+from tests.detection.waved import waved
 from tests.pictures import save_clip, save_photos
 
 
@@ -70,3 +76,17 @@ def test_the_commands_find(edgefsl, tiny_model, tmp_path):
     two, none = edgefsl("predict", tmp_path / "scenes", "--find", "--json").records
     assert [each["box"][0] < 320 for each in two["predictions"]] == [True, False]
     assert none["predictions"] == []
+
+
+def test_in_clutter_the_subject_is_learnt_or_else_the_whole_photo(recognizer):
+    subject, ((x1, y1, x2, y2),) = cluttered(("orange", 330, 190, 260))
+    crowd = cluttered(("gear", 160, 200), ("gear", 480, 200))[0]
+    recognizer.enroll_many({"alone": subject, "crowd": crowd, "floor": cluttered()[0]}, find=True)
+    shapes = {name: read_photo(io.BytesIO(recognizer.gallery.pictures(name)[0])).shape for name in recognizer.labels}
+    aspects = {name: width / height for name, (height, width, _) in shapes.items()}
+    assert aspects == pytest.approx({"alone": (x2 - x1) / (y2 - y1), "crowd": 1.6, "floor": 1.6}, rel=0.2)
+
+
+def test_in_a_cluttered_clip_what_moves_is_learnt(tiny):
+    tiny.enroll("ball", [waved("ball", scene=cv2.resize(cluttered()[0], (320, 240)))], find=True)
+    assert all(outline_of(jpeg) is not None for jpeg in tiny.gallery.pictures("ball"))

@@ -26,7 +26,7 @@ from edgefsl_runtime.model.finders.owlvit import CENTRES_TO_CORNERS, MEAN, STD
 from edgefsl_runtime.model.layout import IMAGES
 from edgefsl_runtime.model.presets import load_model
 
-_SCENES, _EPOCHS = 11_000, 10
+_SCENES, _EPOCHS = 5000, 4  # longer training fits the rendering, and does worse on photos
 _WORDS = ["an object", "a product", "a package", "an item"]
 
 

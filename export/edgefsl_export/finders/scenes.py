@@ -33,6 +33,8 @@ class _Scene:
         materials, rng, side = self._materials, self._rng, self._side
         image, owners, areas = self._ground(), np.zeros((side, side), np.uint8), []
         offset, darkness, softness = rng.normal(0, 0.04, 2), rng.uniform(0, 0.65), materials.between(0.02, 0.2)
+        # In a dim or hazy place, things take on the colour of their surroundings.
+        fading, tone = rng.uniform(0, 0.55) * materials.chance(0.5), image.mean(axis=(0, 1)) * rng.uniform(0.3, 1.1)
         for sprite, corner in self._things():
             size = min(sprite.shape[:2])
             shadow = np.zeros(
@@ -40,6 +42,7 @@ class _Scene:
             )
             shadow[..., 3] = cv2.blur(np.pad(sprite[..., 3], rim), (rim + 1, rim + 1)) * darkness
             paste(image, shadow, corner - rim + (offset * size).astype(int))
+            sprite[..., :3] += fading * (tone - sprite[..., :3])
             window, alpha = paste(image, sprite, corner)
             areas.append(sprite[..., 3].sum())
             owners[window][alpha > 0.5] = len(areas)
@@ -57,7 +60,7 @@ class _Scene:
         return self._photograph(image), np.array(boxes, np.float32).reshape(-1, 4)
 
     def _ground(self) -> np.ndarray:
-        """Surfaces, rails and joints, and sometimes dim things far behind."""
+        """Surfaces, rails and joints, and sometimes things far out of focus."""
         materials, rng, side = self._materials, self._rng, self._side
         image = materials.texture(side, side, 0.6)
         slant = rng.normal(0, 0.08) if materials.chance(0.7) else rng.uniform(0, np.pi)
@@ -75,20 +78,20 @@ class _Scene:
             else:
                 paint = image * materials.between(0.4, 1.5) + np.float32(rng.uniform(-20, 30))
             image = cv2.blendLinear(paint, image, mask, 1 - mask)
-        if materials.chance(0.3):
+        if materials.chance(0.2):
             behind, size = image.copy(), materials.between(0.06, 0.3) * side
             for _ in range(min(40, int(rng.uniform(0.5, 2) * (side / size) ** 2))):
                 paste(
                     behind, *self._place(self._any(), rng.random(2) * side, size * materials.between(0.6, 1.6), slant)
                 )
-            behind = cv2.GaussianBlur(behind, (0, 0), materials.between(0.6, 3))
+            behind = cv2.GaussianBlur(behind, (0, 0), materials.between(2, 5))
             image = cv2.addWeighted(behind, share := rng.uniform(0.2, 0.7), image, 1 - share, 0)
         return image
 
     def _things(self) -> Iterator[Placement]:
         """Scattered, or in rows that touch or overlap, of one kind or of several."""
         materials, rng, side = self._materials, self._rng, self._side
-        usual = materials.between(0.06, 0.7) * side if materials.chance(0.6) else rng.uniform(0.2, 0.5) * side
+        usual = materials.between(0.05, 0.75) * side if materials.chance(0.65) else rng.uniform(0.25, 0.6) * side
         left = round(rng.uniform(0.1, 1) * min(18, 1 + 0.75 * (side / usual) ** 2) + 0.3) * materials.chance(0.97)
         upright, taken = materials.chance(0.55), np.zeros((0, 2))
         while left > 0:

@@ -17,6 +17,7 @@ from edgefsl_runtime.model.layout import IMAGES
 
 SIDE = 320
 _BATCH = 16
+_DISTURBANCE = 0.4
 _MOST_BOXES = 18
 _CELLS_PER_BOX = 8
 _OPERATORS: dict[str, Any] = {
@@ -35,7 +36,7 @@ class BoxHead(nn.Module):
             self.layers[name] = nn.Sequential(conv, *([] if name == "out" else [nn.BatchNorm2d(outputs)]))
         last: Any = conv
         last.weight.data *= 0.1
-        last.bias.data[:] = torch.tensor([-4, 0.7, 0.7, 0.7, 0.7])
+        last.bias.data[:] = torch.tensor([-4, 0.3, 0.3, 0.3, 0.3])
 
     def forward(self, *maps: torch.Tensor) -> torch.Tensor:
         return wire(maps, lambda name, each: self.layers[name](each), lambda kind, *each: _OPERATORS[kind](*each))
@@ -75,13 +76,18 @@ def train_head(data: list[torch.Tensor], *, epochs: int) -> BoxHead:
     for rows in batches:
         *maps, truth = (each[rows] for each in data)
         with torch.autocast("cpu", torch.bfloat16):
-            cells = head(*(each.permute(0, 3, 1, 2) for each in maps))
+            cells = head(*(_disturbed(each).permute(0, 3, 1, 2) for each in maps))
         optimizer.zero_grad()
         _loss(cells.float().flatten(2).transpose(1, 2), truth).backward()
         nn.utils.clip_grad_norm_(head.parameters(), 5)
         optimizer.step()
         schedule.step()
     return head
+
+
+def _disturbed(maps: torch.Tensor) -> torch.Tensor:
+    """(N, H, W, C) with each channel scaled at random, so that the head leans on no sign of rendering."""
+    return maps * (1 + _DISTURBANCE * torch.randn(len(maps), 1, 1, maps.shape[3])).to(maps.dtype)
 
 
 def _loss(cells: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
@@ -94,10 +100,13 @@ def _loss(cells: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
         merit = ious**4 * logits.sigmoid()[:, None] ** 0.5 * inside
         merit *= merit >= merit.topk(_CELLS_PER_BOX).values[..., -1:]
         best_iou = (ious * (merit > 0)).amax(dim=2, keepdim=True)
-        wanted, owners = (merit / (merit.amax(dim=2, keepdim=True) + 1e-12) * best_iou).max(dim=1)
+        shares, owners = (merit / (merit.amax(dim=2, keepdim=True) + 1e-12)).max(dim=1)
+        wanted = shares * best_iou[..., 0].gather(1, owners)
+        # Each thing's box counts alike, however few cells it covers and however badly they do.
+        weights = shares / (torch.zeros(truth.shape[:2]).scatter_add(1, owners, shares).gather(1, owners) + 1e-6)
     missed = 1 - _iou(boxes, truth.gather(1, owners[..., None].expand(-1, -1, 4)))
     scoring = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="sum")
-    return (scoring + 5 * (missed * wanted).sum()) / wanted.sum().clamp(min=1)
+    return scoring / wanted.sum().clamp(min=1) + 5 * (missed * weights).sum() / weights.sum().clamp(min=1)
 
 
 def _iou(one: torch.Tensor, other: torch.Tensor) -> torch.Tensor:

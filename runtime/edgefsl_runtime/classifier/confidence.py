@@ -21,7 +21,6 @@ QUERY_FEATURES = ("score", "margin", "negative", "twins")
 RIVALS = 4
 """How many classes after the best are weighed. Every ranking has room for them."""
 _CLEAR_LEAD = 0.6  # of the chance among the taught objects; less is a near tie, whatever the strictness
-_OBJECTNESS_WEIGHT = 1.0  # of its logarithm, in the log-odds that a taught thing is shown
 _OWN_ROOM = 0.7  # the share of its score that an outlined object may also get from its decoys
 _STRICTNESS_RANGE = 7.0  # in log-odds of the confidence, from a strictness of 0 to one of 1
 
@@ -84,13 +83,13 @@ class Decider:
         self._bias = (statistics.features @ [coefficients.weights[name] for name in CLASS_FEATURES]).tolist()
         self._weights = [coefficients.weights[name] for name in QUERY_FEATURES]
 
-    def decide(self, match: Match, objectness: float = 1.0) -> Decision:
-        """`objectness` is a finder's, for a box that may hold no object, or only a part of one."""
+    def decide(self, match: Match, evidence: float = 0.0) -> Decision:
+        """`evidence` is added to the log-odds that a taught thing is shown: a finder's, for a box that it found."""
         if match.negative > match.scores[0]:
             return Decision("unknown", 0.0)
         features, leads = self.measure(match)
         odds = self._bias[match.classes[0]] + sum(map(float.__mul__, self._weights, features))
-        taught = _logistic(odds + _OBJECTNESS_WEIGHT * math.log(max(objectness, 1e-6)))
+        taught = _logistic(odds + evidence)
         share = 1 / (1 + sum(math.exp(-self.coefficients.sharpness * lead) for lead in leads))
         confidence = taught * share
         if self.threshold is not None:

@@ -91,9 +91,9 @@ class Head:
             matches.append(Match(classes[:count], scores[:count], next(applying, -1.0), log_total))
         return matches
 
-    def decide(self, match: Match, objectness: float = 1.0) -> Decision:
+    def decide(self, match: Match, evidence: float = 0.0) -> Decision:
         head = self.joined_head(wait=True) if match.stage == "joined" else self
-        decision = head.decider.decide(match, objectness) if head and head.decider else Decision("unknown", 0.0)
+        decision = head.decider.decide(match, evidence) if head and head.decider else Decision("unknown", 0.0)
         is_held_back = match.stage == "waiting" and decision.status == "named"
         return decision._replace(status="ambiguous") if is_held_back else decision
 

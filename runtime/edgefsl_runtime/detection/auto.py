@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,11 +12,12 @@ from edgefsl_runtime.detection.plain import survey
 from edgefsl_runtime.detection.suppression import distinct
 from edgefsl_runtime.embedding.embedder import Embedder
 from edgefsl_runtime.errors import ModelError
-from edgefsl_runtime.results.boxes import Box, Detection, area, overlap
+from edgefsl_runtime.results.boxes import NEUTRAL, Box, Detection, area, around, overlap
 
 log = logging.getLogger(__name__)
 
 _INSIDE = 0.75  # of a box
+_LEAST_SPARE = 0.2  # objectness
 _EDGE = 0.01  # of the picture
 _FILLED = 0.7  # of a patch's box, by the one round the objects that are said to make it up
 
@@ -39,7 +41,9 @@ class AutoFinder(Finder):
             return guesses
         likely = distinct(guesses)
         found = dict.fromkeys(each for patch in patches for each in _objects_in(patch, likely, image))
-        return sorted(found, key=lambda each: each.box)
+        # The other boxes are reported only if they resemble a taught object more than the patches there do.
+        spare = [replace(each, objectness=min(each.objectness, NEUTRAL)) for each in guesses if each not in found]
+        return sorted([*found, *(each for each in spare if each.objectness > _LEAST_SPARE)], key=lambda each: each.box)
 
     def close(self) -> None:
         if self._light:
@@ -62,16 +66,11 @@ def _objects_in(patch: Detection, likely: list[Detection], image: np.ndarray) ->
     parts = [each for each in likely if area(each.box) < area(patch.box) and overlap(each.box, patch.box) > _INSIDE]
     if not parts:
         return [patch]
-    fills = area(around := _around(parts)) > _FILLED * area(patch.box)
-    is_held = not fills and _is_at_edge(patch.box, image) and not _is_at_edge(around, image)
+    fills = area(whole := around(each.box for each in parts)) > _FILLED * area(patch.box)
+    is_held = not fills and _is_at_edge(patch.box, image) and not _is_at_edge(whole, image)
     return parts if is_held or (fills and len(parts) > 1) else [patch]
 
 
 def _is_at_edge(box: Box, image: np.ndarray) -> bool:
     height, width = image.shape[:2]
     return min(box[0], box[1], width - box[2], height - box[3]) < _EDGE * max(width, height)
-
-
-def _around(found: list[Detection]) -> Box:
-    x1, y1, x2, y2 = zip(*(each.box for each in found), strict=True)
-    return min(x1), min(y1), max(x2), max(y2)

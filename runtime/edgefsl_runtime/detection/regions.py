@@ -8,6 +8,7 @@ import numpy as np
 
 from edgefsl_runtime.detection.cutout import cut_out, picture_of
 from edgefsl_runtime.detection.finder import Finder
+from edgefsl_runtime.detection.plain import survey
 from edgefsl_runtime.detection.suppression import distinct
 from edgefsl_runtime.detection.tracking import Tracker
 from edgefsl_runtime.errors import InputError
@@ -92,6 +93,10 @@ class Regions:
                 raise InputError(f"The box {_show(box)} lies outside the {width}×{height} frame.")
             crops.append((clipped, image[y1:y2, x1:x2]))
         return crops
+
+    def is_plain(self, image: np.ndarray) -> bool:
+        """Whether every box shows a plain surface, on which whatever stands out is an object."""
+        return all(survey(pixels)[1] for _, pixels in self.crop(image))
 
     def glance(self, image: np.ndarray) -> list[Detection] | None:
         """The objects inside the boxes, if this frame allows that quickly enough for every frame. Otherwise None."""

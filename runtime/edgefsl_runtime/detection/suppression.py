@@ -1,17 +1,22 @@
 """Of boxes that overlap, keeping one for each object."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from edgefsl_runtime.results.boxes import Detection
+from edgefsl_runtime.results.boxes import Detection, around, overlap
 from edgefsl_runtime.results.predictions import Prediction
 
 LIKELY = 0.5
 """The objectness from which a box is taken for an object, whether or not it has a name."""
-_LEAST_CONFIDENCE = 0.15  # at which a less likely box is still reported, as it resembles a taught object
+_LEAST_CONFIDENCE = 0.1  # at which a less likely box is still reported, as it resembles a taught object
 # Two boxes are one object above this IoU, or if this much of the smaller lies in the larger.
-_ANY_TWO, _NAMESAKES = (0.55, 0.9), (0.35, 0.8)
+_ANY_TWO, _NAMESAKES = (0.6, 0.9), (0.3, 0.7)
+_ON_A_PATCH = 0.5
+_RESEMBLES = 0.3  # confidence, from which a box speaks for its best name
+_MOST_REUNITED = 4
+_NEW_BOX = 0.8  # IoU
 
 
 def distinct(found: Sequence[Detection]) -> list[Detection]:
@@ -20,8 +25,24 @@ def distinct(found: Sequence[Detection]) -> list[Detection]:
     return [likely[at] for at in _unsuppressed(likely, [each.objectness for each in likely], [None] * len(likely))]
 
 
+def reunited(found: Sequence[Detection], predictions: Sequence[Prediction]) -> list[Detection]:
+    """Boxes that deserve a second look: each lies round several that overlap and have one name, as pieces would."""
+    pieces = [
+        (detection, each.candidates[0].label)
+        for detection, each in sorted(zip(found, predictions, strict=True), key=lambda pair: -pair[1].confidence)
+        if each.confidence >= _RESEMBLES and detection.outline is None
+    ]
+    wholes: list[Detection] = []
+    for piece, name in pieces:
+        group = [other for other, its_name in pieces if its_name == name and overlap(other.box, piece.box) > 0.1]
+        box, known = around(each.box for each in group), np.array([each.box for each in (*found, *wholes)])
+        if len(wholes) < _MOST_REUNITED and ious(np.array([box]), known).max() < _NEW_BOX:
+            wholes.append(replace(max(group, key=lambda each: each.objectness), box=box))
+    return wholes
+
+
 def survivors(found: Sequence[Detection], predictions: Sequence[Prediction]) -> list[int]:
-    """The positions of the boxes to report, once each has been named: the best of each object's."""
+    """The positions of the boxes to report, from left to right, once each has been named."""
     worth = [
         at
         for at, (detection, each) in enumerate(zip(found, predictions, strict=True))
@@ -29,8 +50,11 @@ def survivors(found: Sequence[Detection], predictions: Sequence[Prediction]) -> 
     ]
     # Among boxes that resemble nothing taught, objectness decides.
     merits = [predictions[at].confidence + _LEAST_CONFIDENCE * found[at].objectness for at in worth]
-    names = [predictions[at].candidates[0].label if predictions[at].confidence else None for at in worth]
-    return [worth[at] for at in _unsuppressed([found[at] for at in worth], merits, names)]
+    names = [
+        predictions[at].candidates[0].label if predictions[at].confidence >= _LEAST_CONFIDENCE else None for at in worth
+    ]
+    kept = _unsuppressed([found[at] for at in worth], merits, names)
+    return sorted((worth[at] for at in kept), key=lambda at: found[at].box)
 
 
 def _unsuppressed(found: Sequence[Detection], merits: Sequence[float], names: Sequence[str | None]) -> list[int]:
@@ -39,9 +63,11 @@ def _unsuppressed(found: Sequence[Detection], merits: Sequence[float], names: Se
     inside = intersections(boxes, boxes) / np.maximum(np.minimum.outer(areas(boxes), areas(boxes)), 1)
 
     def clash(one: int, other: int) -> bool:
-        if found[one].outline is not None and found[other].outline is not None:  # the outlines have told them apart
-            return False
+        if outlined := sum(found[at].outline is not None for at in (one, other)):
+            return outlined == 1 and inside[one, other] > _ON_A_PATCH  # two outlines are two objects
         most_iou, most_inside = _NAMESAKES if names[one] and names[one] == names[other] else _ANY_TWO
+        if names[one] and names[other] and names[one] != names[other] and merits[one] > _RESEMBLES:
+            most_inside = 1  # one object may lie on another
         return shared[one, other] > most_iou or inside[one, other] > most_inside
 
     kept: list[int] = []

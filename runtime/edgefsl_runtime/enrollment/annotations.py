@@ -114,10 +114,10 @@ def _yolo_names(file: Path) -> dict[str, str]:
     """Each class's name by its number, if this is the file that lists them."""
     if file.name in _NAME_LISTS:
         return {str(at): line.strip() for at, line in enumerate(_read(file).splitlines()) if line.strip()}
-    if file.suffix.lower() not in (".yaml", ".yml"):
+    if file.suffix.lower() not in (".yaml", ".yml") or "names" not in (text := _read(file)):
         return {}
     try:
-        data = yaml.load(_read(file), yaml.BaseLoader)  # all is text, so that the names `007` and `no` stay as they are
+        data = yaml.load(text, yaml.BaseLoader)  # all is text, so that the names `007` and `no` stay as they are
     except (yaml.YAMLError, RecursionError):
         raise SourceError(f"{file} is not valid YAML.") from None
     names = data.get("names") if isinstance(data, dict) else None

@@ -16,6 +16,7 @@ from edgefsl_runtime.enrollment.picking import ViewPicker
 from edgefsl_runtime.enrollment.report import EnrollReport
 from edgefsl_runtime.enrollment.subject import ADVICE
 from edgefsl_runtime.errors import EdgeFSLError, InputError, SourceError
+from edgefsl_runtime.imaging.outline import outline_of
 from edgefsl_runtime.sources.photos import ImageLike, load_image
 
 _LIVE_RATE = 12  # frames a second that are taken from a camera; a second's worth may wait
@@ -46,6 +47,7 @@ class EnrollmentSession:
         self._follows = regions.finder is not None and not negative  # all that is found in a negative is negative
         self._outlines = regions.finder is None and not negative and len(regions.boxes or ()) <= 1
         self._pickers: dict[int, ViewPicker] = {}
+        self._cluttered = ViewPicker(enroller.embedder)  # the whole frames in which a finder may be misled
         self._seen: Counter[int] = Counter()
         self._prominence: defaultdict[int, float] = defaultdict(float)
         self._lock = threading.Lock()
@@ -107,6 +109,11 @@ class EnrollmentSession:
         # Something that lay there all along is the main object only until the real one is brought in.
         leading = [track for track, picker in self._pickers.items() if 2 * picker.frames > self._seen[track]]
         picker = self._pickers[max(leading, key=self._prominence.__getitem__)] if leading else None
+        if 2 * self._cluttered.frames > self.frames:
+            # What moves is the surest sign of what is meant, and the whole frame teaches more than a scrap of it.
+            shots = self._cluttered.pick(outline=True)
+            if shots and (outline_of(shots[0].jpeg()) is not None or not picker or 2 * picker.frames < self.frames):
+                return shots
         if picker and (shots := picker.pick(outline=self._outlines)):
             # Whoever drew a box has said where the object is.
             self.advice = NOTHING_MOVED if picker.saw_no_motion and self._regions.is_whole else None
@@ -122,6 +129,8 @@ class EnrollmentSession:
             for picture in self._regions.pictures(image):
                 self._picker(0).add(picture)
             return self._pickers.get(0)
+        if not self._regions.is_plain(image):
+            self._cluttered.add(self._regions.crop(image)[0][1])
         tracks = self._regions.search(image)
         self._seen.update(tracks.keys())
         if (main := main_object(tracks.values())) is None:

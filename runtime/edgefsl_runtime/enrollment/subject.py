@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from edgefsl_runtime.detection.cutout import cut_out, picture_of
-from edgefsl_runtime.detection.plain import survey
 from edgefsl_runtime.detection.regions import Regions, main_object
 from edgefsl_runtime.detection.suppression import distinct
 from edgefsl_runtime.embedding.embedder import Embedder
@@ -15,7 +14,8 @@ from edgefsl_runtime.results.boxes import Box, Detection, area, overlap
 
 log = logging.getLogger(__name__)
 
-_SURE, _FAINT = 0.6, 0.2  # objectness
+_SURE, _FAINT = 0.6, 0.25  # objectness
+_WHOLE = 1.5  # times the main box's area; another box there that is so large may be the whole thing
 _LARGE = 0.1  # of the picture
 _FARTHER = 1.5  # times another object's distance from the photos accepted so far
 _MOST_COMPARED = 8
@@ -39,7 +39,7 @@ class PhotoSubjects:
         """
         size, proposals, searched = self._embedder.model.manifest.size, regions.proposals(image), regions.crop(image)
         main = main_object(found := distinct(proposals))
-        if not all(survey(pixels)[1] for _, pixels in searched) and not _is_subject(main, proposals, searched):
+        if not regions.is_plain(image) and not _is_subject(main, proposals, searched):
             log.info("No object stands out in %s, so all of it is learnt.", name)
             return [Shot.of(pixels, size) for _, pixels in searched]
         if main is None:
@@ -77,5 +77,7 @@ def _is_subject(main: Detection | None, proposals: list[Detection], searched: li
     """Whether the main object of a cluttered photo is beyond doubt. An outline there is only some patch of colour."""
     if main is None or main.outline is not None or main.objectness < _SURE:
         return False
-    is_large = area(main.box) > _LARGE * min(area(box) for box, _ in searched)
-    return is_large or all(each.objectness < _FAINT or overlap(each.box, main.box) > 0.5 for each in proposals)
+    others = [(each.box, overlap(each.box, main.box) > 0.5) for each in proposals if each.objectness > _FAINT]
+    if any(is_on_it and area(box) > _WHOLE * area(main.box) for box, is_on_it in others):
+        return False
+    return area(main.box) > _LARGE * min(area(box) for box, _ in searched) or all(is_on_it for _, is_on_it in others)

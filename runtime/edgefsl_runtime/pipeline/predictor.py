@@ -11,7 +11,7 @@ from edgefsl_runtime.classifier.head import Head
 from edgefsl_runtime.common.parallel import map_ahead
 from edgefsl_runtime.detection.cutout import cut_out
 from edgefsl_runtime.detection.regions import Crops, Regions
-from edgefsl_runtime.detection.suppression import survivors
+from edgefsl_runtime.detection.suppression import reunited, survivors
 from edgefsl_runtime.embedding.cascade import Cascade
 from edgefsl_runtime.embedding.embedder import Embedder
 from edgefsl_runtime.results.boxes import Box, Detection
@@ -19,7 +19,7 @@ from edgefsl_runtime.results.predictions import Candidate, Prediction
 from edgefsl_runtime.sources.photos import ImageLike, detached, is_one_item, load_image
 
 _IMAGES_AT_ONCE = 64
-_ONE_OBJECT = 0.93  # solidity; two that touch may well get the name of one
+_ONE_OBJECT = 0.97  # solidity; two that touch may well get the name of one
 
 
 class Predictor:
@@ -71,6 +71,7 @@ class Predictor:
             if regions.finder and regions.finder.quick:
                 return crops, matches
         found = regions.proposals(image)
+        found += reunited(found, self.decide(*matched(found), head))
         return matched([found[at] for at in survivors(found, self.decide(*matched(found), head))])
 
     def match(self, frames: Sequence[Crops], head: Head) -> list[list[Match]]:
@@ -105,7 +106,7 @@ class Predictor:
         predictions = []
         for match, box, track, detection in zip_longest(matches, crops.boxes, crops.tracks or (), crops.detections):
             candidates = tuple(islice(self._candidates(match, head), self._top))
-            status, confidence = head.decide(match, detection.objectness if detection else 1.0)
+            status, confidence = head.decide(match, detection.evidence if detection else 0.0)
             label, score = (
                 candidates[0].label if status == "named" else None,
                 candidates[0].score if candidates else 0.0,

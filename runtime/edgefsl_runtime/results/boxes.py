@@ -1,11 +1,15 @@
 """Boxes, the objects that a finder locates, and how much of each other they cover."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 Box = tuple[int, int, int, int]
 """x1, y1, x2, y2 in pixels of the upright frame."""
+NEUTRAL = 0.4
+"""The objectness at which a found box is judged just as one that a user gave."""
 _MIDDLE = 0.3  # of the picture; this far from its centre, an object is a third as prominent
 
 
@@ -26,6 +30,11 @@ class Detection:
     """How much of its convex outline it fills. Two objects that touch leave gaps at their waist."""
     truncated: bool = False
     """For a tracked object, whether it reaches the edge of what was searched, so that a part may be missing."""
+
+    @property
+    def evidence(self) -> float:
+        """What its objectness adds to the log-odds that the box holds a taught thing, and the whole of it."""
+        return 0.0 if self.outline is not None else math.log(max(self.objectness, 1e-6) / NEUTRAL)
 
     @property
     def polygon(self) -> np.ndarray:
@@ -54,6 +63,11 @@ def overlap(a: Box, b: Box) -> float:
     """The share of the smaller box that the other covers."""
     common = max(0, min(a[2], b[2]) - max(a[0], b[0])) * max(0, min(a[3], b[3]) - max(a[1], b[1]))
     return common / max(1, min(area(a), area(b)))
+
+
+def around(boxes: Iterable[Box]) -> Box:
+    x1, y1, x2, y2 = zip(*boxes, strict=True)
+    return min(x1), min(y1), max(x2), max(y2)
 
 
 def area(box: Box) -> int:

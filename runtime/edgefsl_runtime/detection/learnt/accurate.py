@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.numpy
 
 from edgefsl_runtime.detection.finder import Finder
-from edgefsl_runtime.detection.learnt.proposer import Proposer, detections
+from edgefsl_runtime.detection.learnt.proposer import Proposer, detections, logistic
 from edgefsl_runtime.embedding.embedder import Embedder
 from edgefsl_runtime.errors import ModelError
 from edgefsl_runtime.model.finders import store
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     import onnx
 
 _MOST_BOXES = 24
+_LEAST_BEST = -2.0  # logit; a picture whose best box has less may hold no object at all
+_BEST_ODDS, _STEEPNESS = 1.4, 1.5
 
 
 class AccurateFinder(Finder):
@@ -46,11 +48,9 @@ class AccurateFinder(Finder):
 
     def find(self, image: np.ndarray) -> list[Detection]:
         boxes, logits = self._proposer(image)
-        return detections(boxes, _objectness(logits), image, most=_MOST_BOXES)
+        # Its logits rise and fall with the scene, so a box is measured against the picture's best.
+        behind = max(logits.max(), _LEAST_BEST) - logits
+        return detections(boxes, logistic(_BEST_ODDS - _STEEPNESS * behind), image, most=_MOST_BOXES)
 
     def close(self) -> None:
         self._proposer.close()
-
-
-def _objectness(logits: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-1.5 * (logits - max(logits.max(), -2) + 1.5)))

@@ -8,7 +8,8 @@ import numpy as np
 import safetensors.numpy
 
 from edgefsl_runtime.detection.finder import Finder
-from edgefsl_runtime.detection.learnt.proposer import Proposer, detections
+from edgefsl_runtime.detection.learnt.proposer import Proposer, detections, logistic
+from edgefsl_runtime.detection.suppression import areas
 from edgefsl_runtime.embedding.embedder import Embedder
 from edgefsl_runtime.model.finders.store import BOX_HEAD_FILE, BOX_HEAD_SIDES, TRUNK
 from edgefsl_runtime.model.presets import load_model
@@ -17,7 +18,8 @@ from edgefsl_runtime.results.boxes import Detection
 if TYPE_CHECKING:
     import onnx
 
-_MOST_BOXES = 20
+_MOST_BOXES = 18
+_LEAST_CELLS = 2.25  # across, for the smaller picture to be asked; it gives a smaller thing too loose a box
 
 
 class LightFinder(Finder):
@@ -44,8 +46,11 @@ class LightFinder(Finder):
             self._opened = opened.pop_all()
 
     def find(self, image: np.ndarray) -> list[Detection]:
-        boxes, logits = map(np.concatenate, zip(*(each(image) for each in self._proposers), strict=True))
-        return detections(boxes, 1 / (1 + np.exp(-logits)), image, most=_MOST_BOXES)
+        (large, large_logits), (small, small_logits) = (each(image) for each in self._proposers)
+        cells = areas(large) / (image.shape[0] * image.shape[1]) * len(large)
+        logits = np.concatenate([large_logits[cells > _LEAST_CELLS**2], small_logits])
+        boxes = np.vstack([large[cells > _LEAST_CELLS**2], small])
+        return detections(boxes, logistic(logits), image, most=_MOST_BOXES)
 
     def close(self) -> None:
         self._opened.close()

@@ -75,6 +75,10 @@ class Proposer:
             )
 
 
+def logistic(logits: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(logits / 2)
+
+
 def reference_picture(side: int) -> np.ndarray:
     return reference_images(side)[2]
 

@@ -13,7 +13,7 @@ from edgefsl_runtime.model.hub import Weights, digest_of
 
 BOX_HEAD_FILE = Path(__file__).with_name("box_head.safetensors")
 """The light finder's head, and for each of `BOX_HEAD_SIDES` its `reference.SIDE`."""
-BOX_HEAD_SIDES = (224, 416)
+BOX_HEAD_SIDES = (224, 512)
 TRUNK = "mobilenetv3-192"
 """The preset under that head."""
 
