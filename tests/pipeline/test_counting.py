@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -105,6 +107,12 @@ def test_an_untaught_object_has_its_own_event_and_a_speck_has_none():
     for specks in (passing("...", 200, 205), passing("." * 90, 590, 590)):
         run = Run(specks)
         assert (run.end(), run.story) == ("nothing", "")
+
+
+@pytest.mark.parametrize(("letter", "expected"), [(".", "nothing"), ("A", "1 A")])
+def test_a_doubtful_box_counts_only_with_a_name(letter, expected):
+    frames = [[replace(each, detection=replace(each.detection, objectness=0.2))] for (each,) in passing(letter * 60)]
+    assert Run(frames).end() == Run(frames, MIDDLE).end() == expected
 
 
 def test_an_object_that_is_swapped_in_place_is_another():

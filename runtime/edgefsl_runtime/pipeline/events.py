@@ -108,9 +108,10 @@ class EventDebouncer:
     def _report(self, lane: int, key: int, state: Presence, *, is_over: bool) -> Iterator[Event]:
         """What there is to say of an object besides that its name prevails. If it `is_over`, no more will be learnt."""
         passage = state.passage
+        is_decided = passage.is_object and (is_over or passage.whole >= max(self._linger, 2 * self._settle))
         if is_over and passage.label and not passage.has_appeared:  # it has passed too fast to settle
             yield self._appear(lane, key, state, passage.answer)
-        elif not passage.is_announced and (is_over or passage.whole >= max(self._linger, 2 * self._settle)):
+        elif is_decided and not passage.is_announced:
             passage.is_announced = True
             if passage.label is None:
                 yield self._event("unknown", lane, key, passage.answer, status=passage.answer.status)

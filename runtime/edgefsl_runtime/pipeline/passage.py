@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from edgefsl_runtime.detection.suppression import LIKELY
 from edgefsl_runtime.pipeline.counting import Entry, Line, ObjectCounter
 from edgefsl_runtime.results.boxes import area
 from edgefsl_runtime.results.predictions import Prediction
@@ -46,7 +47,7 @@ class Passage:
         """For each name that has, whether that was with all of the object in view."""
         self._first = self._last = self._step = np.zeros(2)
         self._size, self._frames = 0.0, 0
-        self._began_cut = self._is_cut = False
+        self._began_cut = self._is_cut = self._is_likely = False
         self._crossing: _Crossing | None = None
         self._told = 0
         self._entry: Entry | None = None
@@ -68,6 +69,11 @@ class Passage:
         nameless = self._weights.get(None, 0.0)
         names = [name for name, weight in self._weights.items() if name and (name in held or weight > nameless)]
         return max(names, key=self._weights.__getitem__, default=None)
+
+    @property
+    def is_object(self) -> bool:
+        """A finder also reports doubtful boxes that resemble something taught. With no name, those are nothing."""
+        return self._is_likely or self.label is not None
 
     @property
     def answer(self) -> Prediction:
@@ -93,6 +99,7 @@ class Passage:
             self._answers[label] = prediction
         if label and prevails:
             self._prevailed[label] = self._prevailed.get(label, False) or not is_cut
+        self._is_likely |= prediction.detection is None or prediction.detection.objectness >= LIKELY
         self.whole += 0.0 if is_cut else seconds
         centre = np.reshape(prediction.box, (2, 2)).mean(axis=0)
         if not self._frames:
@@ -123,14 +130,15 @@ class Passage:
     def take_crossing(self, *, after: float) -> int:
         """1 or -1 once for each crossing, or else 0. With no name, it waits until it has been whole `after` seconds."""
         news = self._crossing.net - self._told if self._crossing else 0
-        if not news or not (self.label or self.whole >= after):
+        if not (news and self.is_object and (self.label or self.whole >= after)):
             return 0
         self._told += news
         return 1 if news > 0 else -1
 
     def count(self) -> None:
         """Bring its entry in the totals up to date."""
-        if self._stays_counted or (self._told != 0 if self._counter.line(self._lane) else self.is_announced):
+        has_passed = self._told != 0 if self._counter.line(self._lane) else self.is_announced
+        if self._stays_counted or (has_passed and self.is_object):
             self._entry = self._counter.enter(self._lane, self.label, instead_of=self._entry)
         elif self._entry:
             self._counter.withdraw(self._entry)

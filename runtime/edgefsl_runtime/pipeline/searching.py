@@ -13,6 +13,7 @@ from edgefsl_runtime.results.boxes import Detection, area, overlap
 SEARCH_PERIOD = 0.15
 """Seconds from one search to the next, at least. On a plain surface a search only parts what touches, and is rarer."""
 _PLAIN_PERIOD = 0.3
+_GROWN = 1.3  # times its area, a patch may have been joined by another object, and is searched at once
 _MOST_PASSED = 64  # frames that are kept while a search runs
 _INSIDE = 0.7  # of a box
 
@@ -35,6 +36,8 @@ class Searcher:
         self._glanced: list[Detection] | None = None
         self._previous: np.ndarray | None = None
         self._searched_at, self._is_stale = -math.inf, False
+        self._largest = 0
+        """The area of the largest patch in a glance, at its least since the last search."""
 
     def close(self) -> None:
         """Returns once no search uses the networks any more."""
@@ -47,9 +50,12 @@ class Searcher:
         if self._running and self._running.done():
             found, self._running = self._running.result(), None
             self._take(found, self._passed)
-        period = SEARCH_PERIOD if self._glanced is None else _PLAIN_PERIOD
-        if self._is_stale and not self._running and time - self._searched_at >= period:
-            self._searched_at, self._is_stale, self._passed = time, False, [Pyramid(image)]
+        period = SEARCH_PERIOD if self._glanced is None or self._carried else _PLAIN_PERIOD
+        largest = max((area(each.box) for each in self._glanced or ()), default=0)
+        self._largest = min(self._largest, largest)
+        is_due = time - self._searched_at >= period or largest > _GROWN * self._largest
+        if is_due and self._is_stale and not self._running:
+            self._searched_at, self._is_stale, self._largest, self._passed = time, False, largest, [Pyramid(image)]
             if live:
                 self._running = self._worker.submit(self._search, image.copy())  # the caller may draw on the frame
             else:
