@@ -11,8 +11,8 @@ from edgefsl_runtime.detection.regions import Regions
 from edgefsl_runtime.results.boxes import Detection, area, overlap
 
 SEARCH_PERIOD = 0.15
-"""Seconds from one search to the next, at least. On a plain surface a search only parts what touches, and is rarer."""
-_PLAIN_PERIOD = 0.3
+"""Seconds from one search to the next, in clutter."""
+_STEADY, _STEADY_PERIOD = 0.1, 1.0  # while what a glance sees keeps its area to within this share
 _GROWN = 1.3  # times its area, a patch may have been joined by another object, and is searched at once
 _MOST_PASSED = 64  # frames that are kept while a search runs
 _INSIDE = 0.7  # of a box
@@ -36,8 +36,8 @@ class Searcher:
         self._glanced: list[Detection] | None = None
         self._previous: np.ndarray | None = None
         self._searched_at, self._is_stale = -math.inf, False
-        self._largest = 0
-        """The area of the largest patch in a glance, at its least since the last search."""
+        self._largest = self._covered = 0
+        """The area of the largest patch, at its least since the last search, and that of all patches then."""
 
     def close(self) -> None:
         """Returns once no search uses the networks any more."""
@@ -50,18 +50,25 @@ class Searcher:
         if self._running and self._running.done():
             found, self._running = self._running.result(), None
             self._take(found, self._passed)
-        period = SEARCH_PERIOD if self._glanced is None or self._carried else _PLAIN_PERIOD
-        largest = max((area(each.box) for each in self._glanced or ()), default=0)
-        self._largest = min(self._largest, largest)
-        is_due = time - self._searched_at >= period or largest > _GROWN * self._largest
-        if is_due and self._is_stale and not self._running:
-            self._searched_at, self._is_stale, self._largest, self._passed = time, False, largest, [Pyramid(image)]
+        areas = [area(each.box) for each in self._glanced or ()] or [0]
+        self._largest = min(self._largest, max(areas))
+        if self._is_stale and not self._running and time - self._searched_at >= self._period(areas):
+            self._searched_at, self._is_stale, self._passed = time, False, [Pyramid(image)]
+            self._largest, self._covered = max(areas), sum(areas)
             if live:
                 self._running = self._worker.submit(self._search, image.copy())  # the caller may draw on the frame
             else:
                 self._take(self._search(image), self._passed)
         carried = [each.now for each in self._carried]
         return carried if self._glanced is None else _parted(self._glanced, carried)
+
+    def _period(self, areas: list[int]) -> float:
+        """On a plain surface, with patches of these `areas`, a search only parts what touches, so it can be rare."""
+        if max(areas) > _GROWN * self._largest:
+            return 0.0
+        if self._glanced is None or self._carried:
+            return SEARCH_PERIOD
+        return _STEADY_PERIOD if abs(sum(areas) - self._covered) < _STEADY * self._covered else 2 * SEARCH_PERIOD
 
     def _move_on(self, image: np.ndarray, *, live: bool) -> None:
         before, previous = self._glanced, self._previous
@@ -86,7 +93,9 @@ class Searcher:
     def _take(self, found: list[Detection], frames: list[Pyramid]) -> None:
         """Bring what was `found` in the first of `frames` up to the last."""
         # Where a glance sees the objects, only what it cannot tell apart needs carrying.
-        wanted = [each for each in found if self._glanced is None or each.outline is None]
+        wholes = [each.box for each in found if each.outline is not None]
+        apart = [each for each in found if all(overlap(each.box, whole) <= _INSIDE for whole in wholes)]
+        wanted = found if self._glanced is None else apart
         self._carried = [Carried.of(each, frames[0]) for each in wanted]
         for pyramid in frames[1:]:
             self._carried = [each for each in self._carried if each.advance(pyramid)]
