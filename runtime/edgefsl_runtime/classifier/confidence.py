@@ -22,7 +22,7 @@ RIVALS = 4
 """How many classes after the best are weighed. Every ranking has room for them."""
 _CLEAR_LEAD = 0.6  # of the chance among the taught objects; less is a near tie, whatever the strictness
 _OWN_ROOM = 0.7  # the share of its score that an outlined object may also get from its decoys
-_STRICTNESS_RANGE = 7.0  # in log-odds of the confidence, from a strictness of 0 to one of 1
+_STRICTNESS_RANGE = 4.0  # in log-odds of the confidence, from a strictness of 0 to one of 1
 
 
 @dataclass(frozen=True)
