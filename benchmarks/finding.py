@@ -1,4 +1,4 @@
-"""Counting, naming and speed with `--find`: python -m benchmarks.finding DATA"""
+"""Counting, naming and speed with `--find`: python -m benchmarks.finding DATA [FINDER]"""
 
 import json
 import sys
@@ -18,6 +18,7 @@ from tests.tables import SURFACES, cut_out, iou, lay, table, with_noise
 
 Scene = tuple[np.ndarray, list[tuple[str, Box]]]
 """A BGR picture, and the name and box of each object in it."""
+_FINDER = [*sys.argv[2:], "auto"][0]
 _OTHER_SURFACES = tuple(name for name in SURFACES if name != "wood")
 
 
@@ -25,7 +26,7 @@ def bottles(video: Path) -> None:
     labels = json.loads(Path(__file__).with_name("bottle_counts.json").read_text())
     counts = {frame: count for first, last, count in labels["stretches"] for frame in range(first, last + 1)}
     x1, y1, x2, y2 = labels["box"]
-    with Recognizer(device="cpu") as recognizer:
+    with Recognizer(device="cpu", finder=_FINDER) as recognizer:
         recognizer.enroll("bottle", next(recognizer.stream(video)).image[y1:y2, x1:x2])
         seen = {result.frame: result.predictions for result in recognizer.stream(video, find=True)}
     found = np.mean([len(seen[frame]) == count for frame, count in counts.items()])
@@ -69,7 +70,7 @@ def pasted(task: Task, names: Sequence[str]) -> None:
 
 
 def _taught(objects: Mapping) -> Recognizer:
-    recognizer = Recognizer(device="cpu")
+    recognizer = Recognizer(device="cpu", finder=_FINDER)
     recognizer.enroll_many(objects, find=True)
     return recognizer
 

@@ -64,7 +64,7 @@ class AutoFinder(Finder):
 def _objects_in(patch: Detection, likely: list[Detection], image: np.ndarray) -> list[Detection]:
     """What differs from the surface in one place: one object, several that touch, or one and the arm that holds it."""
     parts = [each for each in likely if area(each.box) < area(patch.box) and overlap(each.box, patch.box) > _INSIDE]
-    if not parts:
+    if not parts or any(area(each.box) > _FILLED * area(patch.box) for each in parts):
         return [patch]
     fills = area(whole := around(each.box for each in parts)) > _FILLED * area(patch.box)
     is_held = not fills and _is_at_edge(patch.box, image) and not _is_at_edge(whole, image)

@@ -12,8 +12,8 @@ LIKELY = 0.5
 """The objectness from which a box is taken for an object, whether or not it has a name."""
 _LEAST_CONFIDENCE = 0.1  # at which a less likely box is still reported, as it resembles a taught object
 # Two boxes are one object above this IoU, or if this much of the smaller lies in the larger.
-_ANY_TWO, _NAMESAKES = (0.6, 0.9), (0.3, 0.7)
-_ON_A_PATCH = 0.5
+_UNLIKE, _ALIKE = (0.6, 0.9), (0.3, 0.7)
+_ON_ANOTHER = 0.5
 _RESEMBLES = 0.3  # confidence, from which a box speaks for its best name
 _MOST_REUNITED = 4
 _NEW_BOX = 0.8  # IoU
@@ -48,13 +48,18 @@ def survivors(found: Sequence[Detection], predictions: Sequence[Prediction]) -> 
         for at, (detection, each) in enumerate(zip(found, predictions, strict=True))
         if each.label or each.confidence >= _LEAST_CONFIDENCE or detection.objectness >= LIKELY
     ]
-    # Among boxes that resemble nothing taught, objectness decides.
-    merits = [predictions[at].confidence + _LEAST_CONFIDENCE * found[at].objectness for at in worth]
+    merits = [_merit(found[at], predictions[at]) for at in worth]
     names = [
         predictions[at].candidates[0].label if predictions[at].confidence >= _LEAST_CONFIDENCE else None for at in worth
     ]
     kept = _unsuppressed([found[at] for at in worth], merits, names)
     return sorted((worth[at] for at in kept), key=lambda at: found[at].box)
+
+
+def _merit(found: Detection, prediction: Prediction) -> float:
+    """An outline with a name is never given up for a box. Among boxes that resemble nothing, objectness decides."""
+    is_settled = found.outline is not None and prediction.label is not None
+    return 2 * is_settled + prediction.confidence + _LEAST_CONFIDENCE * found.objectness
 
 
 def _unsuppressed(found: Sequence[Detection], merits: Sequence[float], names: Sequence[str | None]) -> list[int]:
@@ -64,8 +69,10 @@ def _unsuppressed(found: Sequence[Detection], merits: Sequence[float], names: Se
 
     def clash(one: int, other: int) -> bool:
         if outlined := sum(found[at].outline is not None for at in (one, other)):
-            return outlined == 1 and inside[one, other] > _ON_A_PATCH  # two outlines are two objects
-        most_iou, most_inside = _NAMESAKES if names[one] and names[one] == names[other] else _ANY_TWO
+            return outlined == 1 and inside[one, other] > _ON_ANOTHER  # two outlines are two objects
+        if names[other] and not names[one]:  # what resembles nothing, and lies half on something, is a piece of that
+            return inside[one, other] > _ON_ANOTHER
+        most_iou, most_inside = _ALIKE if names[one] == names[other] else _UNLIKE
         if names[one] and names[other] and names[one] != names[other] and merits[one] > _RESEMBLES:
             most_inside = 1  # one object may lie on another
         return shared[one, other] > most_iou or inside[one, other] > most_inside
