@@ -1,6 +1,7 @@
 """Counting on real and rendered belts, and the rate with a finder: python -m benchmarks.counting DATA [PART]
 
-PART is `clips`, `development`, `composites`, `untaught`, `touching` or `rate`. Left out: all but `development`.
+PART is `clips`, `development`, `composites`, `poses`, `untaught`, `touching` or `rate`. Left out:
+all but `development`.
 """
 
 import itertools
@@ -47,14 +48,21 @@ class Goods:
         if task_name == "robot":
             names, cut = ["bball", "lemon", "ocup", "pear", "plego", "ycup", "wball", "ylego"], cut_out
         else:
-            names, cut = list({name.rstrip("0123456789_-"): name for name in task.support}.values()), _off_blue
-        shown = {
-            name: [cut(read_photo(each)) for each in list_photos(data / task_name / "query" / name)] for name in names
-        }
-        return cls({name: [cut(read_photo(each)) for each in task.support[name]] for name in names}, shown)
+            names, cut = [name for name in task.support if name.endswith("1")], _off_blue
+
+        def cutouts(paths: Sequence[Path]) -> list[np.ndarray]:
+            """One that is as wide as its photo has taken the edge of the table along."""
+            return [each for photo in map(read_photo, paths) if (each := cut(photo)).shape[1] < 0.97 * photo.shape[1]]
+
+        shown = {name: cutouts(list_photos(data / task_name / "query" / name)) for name in names}
+        return cls({name: cutouts(task.support[name]) for name in names}, shown)
 
     def without_last_two(self) -> "Goods":
         return Goods(dict(list(self.taught.items())[:-2]), self.shown)
+
+    def as_taught(self) -> "Goods":
+        """Each object lies in one of the poses that were taught, so that few errors are recognition's."""
+        return Goods(self.taught, self.taught)
 
     def teach(self, recognizer: Recognizer) -> None:
         rng = np.random.default_rng(0)
@@ -227,15 +235,17 @@ def main(data: Path, parts: Sequence[str]) -> None:
         composites(Goods.load(data, "robot"), range(80), "for development")
     goods = Goods.load(data, "turntable")
     if "composites" in parts:
-        composites(goods, range(1000, 1200), "all taught")
+        composites(goods.as_taught(), range(4000, 4067), "in taught poses")
+    if "poses" in parts:
+        composites(goods, range(5000, 5067), "in other poses")
     if "untaught" in parts:
-        composites(goods.without_last_two(), range(3000, 3040), "a quarter untaught")
+        composites(goods.as_taught().without_last_two(), range(3000, 3020), "a quarter untaught")
     if "touching" in parts:
-        composites(goods, range(2000, 2020), "touching", touching=True)
+        composites(goods.as_taught(), range(2000, 2020), "touching", touching=True)
     if "rate" in parts:
         for finder, ground in (("auto", "steel"), ("auto", "clutter"), ("accurate", "clutter")):
             rate(data, goods, finder, ground)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:] or ("clips", "composites", "untaught", "touching", "rate"))
+    main(Path(sys.argv[1]), sys.argv[2:] or ("clips", "composites", "poses", "untaught", "touching", "rate"))

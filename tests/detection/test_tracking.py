@@ -62,10 +62,12 @@ def test_each_video_has_its_own_tracks_and_photos_have_none(tiny, tmp_path):
     assert [each.track for each in tiny.predict_regions(image, find=True)] == [None, None]
 
 
-def numbers(frames):
+def numbers(frames, outlined=lambda box: True):
     """The tracks in each frame of bare boxes, all of one colour."""
     tracker, image = Tracker(), np.zeros((400, 1000, 3), np.uint8)
-    found = ([Detection(box, outline=Detection(box).polygon) for box in boxes] for boxes in frames)
+    found = (
+        [Detection(box, outline=Detection(box).polygon if outlined(box) else None) for box in boxes] for boxes in frames
+    )
     return [
         {number: each.box for number, each in tracker.update(boxes, image, [(0, 0, 1000, 400)]).items()}
         for boxes in found
@@ -91,6 +93,11 @@ def test_two_objects_that_come_to_touch_stay_two():
     tracks = numbers(apart + touching)
     assert all(list(each) == [1, 2] for each in tracks)
     assert iou(tracks[-1][1], (355, 100, 415, 160)) > 0.9 < iou(tracks[-1][2], (415, 100, 475, 160))
+
+
+def test_mere_boxes_that_prove_to_be_one_object_become_one():
+    parts, whole = [(100, 50, 160, 170), (100, 180, 160, 300)], [(100, 50, 160, 300)]
+    assert list(numbers([parts] * 9 + [whole] * 9, outlined=whole.__contains__)[-1].values()) == whole
 
 
 def test_a_track_that_only_moves_keeps_its_picture_for_a_while():

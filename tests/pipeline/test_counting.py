@@ -115,6 +115,15 @@ def test_a_doubtful_box_counts_only_with_a_name(letter, expected):
     assert Run(frames).end() == Run(frames, MIDDLE).end() == expected
 
 
+@pytest.mark.parametrize(("top", "expected"), [(134, "1 A"), (170, "1 A, 1 unknown")])
+def test_a_nameless_scrap_at_an_objects_side_is_a_piece_of_it(top, expected):
+    frames = [
+        [each, replace(thing(".", 300, track=2), box=(each.box[0], top, each.box[0] + 20, top + 20))]
+        for (each,) in passing("A" * 60)
+    ]
+    assert Run(frames).end() == expected
+
+
 def test_an_object_that_is_swapped_in_place_is_another():
     assert Run(passing("A" * 40 + "B" * 40, 200, 200)).end() == "1 A, 1 B"
 

@@ -67,6 +67,13 @@ class _Track:
     """Frames since it was last seen."""
     splits: int = 0
     """For how many frames in a row it has been in pieces."""
+    merges: int = 0
+    """The same for being one with another."""
+
+    @property
+    def is_distinct(self) -> bool:
+        """Whether it stays an object inside a larger one. An outline was seen apart; a mere box may be a part."""
+        return self.hits >= _ESTABLISHED and (self.last.found.outline is not None or self.merges < _LONGEST_SPLIT)
 
     @property
     def expected(self) -> np.ndarray:
@@ -77,7 +84,8 @@ class _Track:
         """The part of the `expected` box that can be seen."""
         return self.expected.clip(self.last.view[:2] * 2, self.last.view[2:] * 2)
 
-    def move(self, seen: _Sighting) -> None:
+    def move(self, seen: _Sighting, *, merged: bool = False) -> None:
+        self.merges = self.merges + 1 if merged else 0
         step = _offset(self.last.box, seen.box, self.last.cut | seen.cut) / self.age
         is_sudden = np.hypot(*step - self.velocity) > _SURPRISE * area(seen.found.box) ** 0.5
         self.velocity = step if self.hits == 1 or is_sudden else (self.velocity + step) / 2
@@ -135,7 +143,7 @@ class Tracker:
                 taken.update(pieces)
         for index, members in _groups(boxes, expected).items():
             numbers = {tracks[at].number for at in members}
-            held = [tracks[at] for at in members if tracks[at].age and tracks[at].hits >= _ESTABLISHED]
+            held = [tracks[at] for at in members if tracks[at].age and tracks[at].is_distinct]
             held = [each for each in held if each.parent not in numbers]  # a piece that has come back
             if len(held) > 1 and index not in taken:
                 _spread(held, new[index], image)
@@ -198,7 +206,7 @@ def _spread(tracks: list[_Track], whole: _Sighting, image: np.ndarray) -> None:
     for track, corner in zip(tracks, corners, strict=True):
         x, y = np.rint(corner - track.last.box[:2]).astype(int).tolist()
         if moved := track.last.found.moved(x, y).within(whole.view):
-            track.move(_Sighting.of(moved, image, [whole.view]))
+            track.move(_Sighting.of(moved, image, [whole.view]), merged=True)
 
 
 def _joined(pieces: list[Detection]) -> Detection:

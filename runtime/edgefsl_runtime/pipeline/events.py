@@ -74,12 +74,12 @@ class EventDebouncer:
             if key not in states:
                 passage = Passage(self._counter, lane, is_first_frame=is_first)
                 states[key] = _resume(states, seen, each.box) or Presence(each.box, passage)
-        events = [event for key in list(states) for event in self._advance(lane, key, seen.get(key), seconds)]
+        events = [event for key in list(states) for event in self._advance(lane, key, seen, seconds)]
         events.sort(key=lambda event: event.kind != "left")
         return events + self._clear(lane) if source.is_still else events
 
-    def _advance(self, lane: int, key: int, prediction: Prediction | None, seconds: float) -> Iterator[Event]:
-        state, is_photo = self._states[lane][key], self._sources[lane].is_still
+    def _advance(self, lane: int, key: int, seen: dict[int, Prediction], seconds: float) -> Iterator[Event]:
+        state, prediction, is_photo = self._states[lane][key], seen.get(key), self._sources[lane].is_still
         label, state.box = (prediction.label, prediction.box) if prediction else (None, state.box)
         prevails = state.vote(label, seconds, self._settle) or (is_photo and label is not None)
         # A fixed region is unknown when it is empty too. Only a name or a near tie shows that something is there.
@@ -93,7 +93,7 @@ class EventDebouncer:
                 state.passage = Passage(self._counter, lane, is_first_frame=True)
             yield self._appear(lane, key, state, prediction)
         passage = state.passage
-        passage.observe(shown, seconds, prevails=prevails)
+        passage.observe(shown, seconds, prevails=prevails, among=(each.box for each in seen.values()))
         # Something that was on the move may come out from behind an obstacle for as long as its track waits.
         if passage.unseen >= self._linger and not (state.named or (passage.is_leaving and passage.missed <= PATIENCE)):
             yield from self._close(lane, key, state)

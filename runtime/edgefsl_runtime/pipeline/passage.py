@@ -1,18 +1,20 @@
 """One object from its first frame to its last: what it is, whether it is an object at all, and where it went."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
 from edgefsl_runtime.detection.suppression import LIKELY
 from edgefsl_runtime.pipeline.counting import Entry, Line, ObjectCounter
-from edgefsl_runtime.results.boxes import area
+from edgefsl_runtime.results.boxes import Box, area
 from edgefsl_runtime.results.predictions import Prediction
 
 _LEAST_FRAMES = 3
 _PART_SEEN = 0.1  # what a frame counts for when the picture's edge cuts the object
 _AGAINST = {"unknown": 1.0, "ambiguous": 0.25}  # what a nameless frame counts against a name
 _CLEAR_OF_LINE = 0.15  # sizes of the object; a box that trembles on the line moves less
+_PIECE, _CRACK = 0.5, 0.2  # a piece has less than this of the area of a box, and lies within this of its size
 _UNLIKE = 0.5  # of the best score
 
 
@@ -46,7 +48,7 @@ class Passage:
         self._prevailed: dict[str, bool] = {}
         """For each name that has, whether that was with all of the object in view."""
         self._first = self._last = self._step = np.zeros(2)
-        self._size, self._frames = 0.0, 0
+        self._size, self._frames, self._frames_as_piece = 0.0, 0, 0
         self._began_cut = self._is_cut = self._is_likely = False
         self._crossing: _Crossing | None = None
         self._told = 0
@@ -72,8 +74,11 @@ class Passage:
 
     @property
     def is_object(self) -> bool:
-        """A finder also reports doubtful boxes that resemble something taught. With no name, those are nothing."""
-        return self._is_likely or self.label is not None
+        """A finder also reports doubtful boxes that resemble something taught. With no name, those are nothing.
+
+        Nor is a piece that the finder has cut off a larger object, such as a leg or a handle.
+        """
+        return self.label is not None or (self._is_likely and 2 * self._frames_as_piece < self._frames)
 
     @property
     def answer(self) -> Prediction:
@@ -88,8 +93,8 @@ class Passage:
     def has_exited(self) -> bool:
         return self.has_travelled and self._is_cut
 
-    def observe(self, prediction: Prediction | None, seconds: float, *, prevails: bool) -> None:
-        """The next frame. `prevails` is whether the prediction's name has held of late."""
+    def observe(self, prediction: Prediction | None, seconds: float, *, prevails: bool, among: Iterable[Box]) -> None:
+        """The next frame, with all its boxes. `prevails` is whether the prediction's name has held of late."""
         if prediction is None:
             self.missed, self.unseen = self.missed + 1, self.unseen + seconds
             return
@@ -100,6 +105,8 @@ class Passage:
         if label and prevails:
             self._prevailed[label] = self._prevailed.get(label, False) or not is_cut
         self._is_likely |= prediction.detection is None or prediction.detection.objectness >= LIKELY
+        if prediction.track is not None and label is None:
+            self._frames_as_piece += any(_is_piece(prediction.box, each) for each in among)
         self.whole += 0.0 if is_cut else seconds
         centre = np.reshape(prediction.box, (2, 2)).mean(axis=0)
         if not self._frames:
@@ -160,3 +167,8 @@ class Passage:
             self._crossing = _Crossing(crossing.line, before)
             self._crossing.move(self._first, 0.0)
             self._crossing.move(self._last, _CLEAR_OF_LINE * self._size)
+
+
+def _is_piece(box: Box, other: Box) -> bool:
+    gap = max(box[0] - other[2], other[0] - box[2], box[1] - other[3], other[1] - box[3])
+    return area(box) < _PIECE * area(other) and gap < _CRACK * area(other) ** 0.5
