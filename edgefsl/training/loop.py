@@ -5,7 +5,7 @@ import math
 import operator
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from edgefsl.training.optimizers import ScheduledOptimizer
 from edgefsl.training.recipe import Plan, Recipe
 from edgefsl_runtime.errors import ModelError
 
+_PRESET_JITTER = 0.1  # presets tell products apart by their colours
 _FROZEN_VIEWS = 3  # of each photo, for a frozen trunk: the photo itself and augmented copies
 
 
@@ -73,6 +74,9 @@ class Trainer:
         self.method, self.data, self.recipe, self.plan, self.hardware = method, data, recipe, plan, hardware
         self.validation = Validation(method, data, plan)
         self.labels = torch.from_numpy(data.trained_labels).to(hardware.device)
+        self.augmentation = AUGMENTATIONS[recipe.augment]
+        if method.backbone.spec.is_preset:
+            self.augmentation = replace(self.augmentation, jitter=min(self.augmentation.jitter, _PRESET_JITTER))
         self.features = ViewFeatures(method.backbone, data.picture)
         self._views: torch.Tensor | None = None
 
@@ -89,7 +93,7 @@ class Trainer:
             pixels, rows, network = self.data.base.pixels, self.data.trained, self.method.backbone.run_trunk
             views = [
                 compute_features(self.method, pixels, rows, network=network, augmentation=augmentation)
-                for augmentation in [None, *[AUGMENTATIONS[self.recipe.augment]] * copies]
+                for augmentation in [None, *[self.augmentation] * copies]
             ]
             self._views = torch.stack(views)
         return self._views
@@ -146,7 +150,7 @@ class Trainer:
             for step, batch in enumerate(batches):
                 if views is None:
                     pixels = self.data.base.pixels[self.data.trained[batch.ravel()]]
-                    inputs = self.method.backbone.to_inputs(pixels, AUGMENTATIONS[self.recipe.augment])
+                    inputs = self.method.backbone.to_inputs(pixels, self.augmentation)
                 else:
                     inputs = views[torch.randint(len(views), (batch.size,)), batch.ravel()]
                 loss = objective(inputs, self.labels[batch])

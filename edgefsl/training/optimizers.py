@@ -13,7 +13,7 @@ from edgefsl_runtime.errors import ModelError
 
 _RATES = {"muon": 1e-2, "adamw": 3e-3, "adam": 1e-3, "sgd": 0.1}
 _TUNING_SHARE = 0.05  # of the rate, for weights that are already trained
-_PRESET_TUNING_SHARE = 0.1
+_PRESET_TUNING_SHARE = 1 / 6
 _WARM_UP = 0.1
 _GIDARIS_STEPS = ((20 / 60, 1.0), (40 / 60, 0.06), (50 / 60, 0.012), (math.inf, 0.0024))
 

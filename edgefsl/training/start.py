@@ -71,7 +71,12 @@ def make_plan(recipe: Recipe, data: TrainingData, *, tuning: bool, processes: in
 
 
 def tuned_parameters(method: Method, source: Checkpoint | None) -> list[nn.Parameter]:
-    """The parameters that come trained, and so should move slowly."""
+    """The parameters that come trained, and so should move slowly.
+
+    After a preset so do the class weights: once they leave the class means, generated weights take their queries.
+    """
+    if method.backbone.spec.is_preset:
+        return list(method.parameters())
     return list(method.backbone.parameters()) if source is not None or method.backbone.spec.pretrained else []
 
 

@@ -19,6 +19,7 @@ from edgefsl.training.recipe import VARIANTS, Plan, Recipe
 from edgefsl_runtime.errors import ModelError
 
 EPISODES_PER_EPOCH = 100
+_PRESET_SOFTNESS = 0.6  # of the logits, so that photos which a preset already names rightly go on teaching it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,8 +97,10 @@ class ClassifierMethod(Method):
             steps = max(1, round(plan.photos / plan.batch / plan.processes))
             return np.split(sampler.balanced_pass(steps * plan.batch), steps)
 
+        softness = _PRESET_SOFTNESS if self.backbone.spec.is_preset else 1.0
+
         def loss(features: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-            return functional.cross_entropy(self.classify(features), labels)
+            return functional.cross_entropy(softness * self.classify(features), labels)
 
         return [Stage(name="classifier", epochs=plan.epochs, draw=draw, loss=loss)]
 
