@@ -1,6 +1,7 @@
 """From a checkpoint to a model folder for the runtime."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from edgefsl.training.methods.imprint import Imprint
 from edgefsl_export import ParityReport, export_model
 from edgefsl_runtime.common.atomic import replacing
 from edgefsl_runtime.errors import InputError, ModelError
-from edgefsl_runtime.model.folder import ARRAYS_FILE
+from edgefsl_runtime.model.folder import ARRAYS_FILE, MANIFEST_FILE, Model
 
 
 def export_checkpoint(checkpoint: str | os.PathLike[str], out: str | os.PathLike[str], **options: Any) -> ParityReport:
@@ -45,6 +46,9 @@ def export_checkpoint(checkpoint: str | os.PathLike[str], out: str | os.PathLike
     )
     if "background" in trained.evidence and options.get("photos") is None:
         _replace_background(report.folder, trained.evidence["background"].numpy())
+    if spec.oriented:
+        with replacing(report.folder / MANIFEST_FILE) as draft:
+            draft.write_text(replace(Model.load(report.folder).manifest, oriented=True).to_json(), encoding="utf-8")
     return report
 
 

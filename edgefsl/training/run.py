@@ -17,6 +17,7 @@ from edgefsl.training.assessment.evidence import with_evidence, with_held_out_in
 from edgefsl.training.assessment.preference import with_preference
 from edgefsl.training.assessment.trial import Trial
 from edgefsl.training.checkpoint import Checkpoint, build_method
+from edgefsl.training.data.augmentation import AUGMENTATIONS
 from edgefsl.training.data.loading import TrainingData, load_data
 from edgefsl.training.hardware import open_hardware
 from edgefsl.training.journal import Journal
@@ -62,6 +63,8 @@ def train(
         torch.manual_seed(recipe.seed)
         backbone = make_backbone(recipe, source)
         spec = backbone.spec
+        if spec.oriented and AUGMENTATIONS[recipe.augment].flip:
+            recipe = replace(recipe, augment="strokes")
         data = load_data(
             base,
             novel,

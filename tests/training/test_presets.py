@@ -17,6 +17,7 @@ from edgefsl.training.networks.backbone import Backbone
 from edgefsl.training.networks.presets import PresetTrunk
 from edgefsl.training.recipe import PLAIN_BACKBONE, Recipe
 from edgefsl.training.run import train
+from edgefsl_export.presets import RECIPES
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.model.hub import Weights
 from edgefsl_runtime.model.presets import PRESETS, load_model
@@ -36,7 +37,7 @@ def few(tmp_path_factory):
 @pytest.fixture(scope="module")
 def frozen(few, tmp_path_factory):
     out = tmp_path_factory.mktemp("frozen") / "frozen.pt"
-    train(few, out, quick(freeze=True, augment="strokes"), compare_with_preset=False)
+    train(few, out, quick(backbone="oriented", freeze=True, augment="photos"), compare_with_preset=False)
     return out
 
 
@@ -50,7 +51,7 @@ def test_a_run_starts_from_the_presets_own_embeddings(name, precision, least):
     assert agreement(ours.numpy(), load_model(name).reference) > least
 
 
-@pytest.mark.parametrize("name", PRESETS.values())
+@pytest.mark.parametrize("name", RECIPES)
 def test_every_preset_can_be_built_with_no_download(name, monkeypatch):
     monkeypatch.setattr("timm.models._builder.load_pretrained", lambda *_, **__: pytest.fail("fetched"))
     with torch.device("meta"):
@@ -81,6 +82,12 @@ def test_what_a_preset_cannot_do_is_refused(options, message, few, tmp_path):
         train(few, tmp_path / "model.pt", quick(**options))
 
 
+def test_a_preset_that_is_not_one_network_is_refused_with_those_that_are(few, tmp_path, monkeypatch):
+    monkeypatch.delitem(RECIPES, PRESETS["fast"])
+    with pytest.raises(InputError, match=f"cannot hold base classes.*{PRESETS['default']}"):
+        train(few, tmp_path / "model.pt", quick())
+
+
 def test_a_frozen_preset_exports_offline_with_base_classes_a_generator_and_its_background(
     frozen, few, tmp_path, monkeypatch
 ):
@@ -88,6 +95,8 @@ def test_a_frozen_preset_exports_offline_with_base_classes_a_generator_and_its_b
     with Recognizer(export_checkpoint(frozen, tmp_path / "model").folder) as recognizer:
         assert [recognizer.predict(few / name / "000.png").candidates[0].label for name in BASE[:7]] == BASE[:7]
         assert recognizer.model.generator is not None
+        assert recognizer.model.manifest.oriented
+        assert Checkpoint.load(frozen).recipe.augment == "strokes"
         expected = Checkpoint.load(frozen).evidence["background"]
         np.testing.assert_allclose(recognizer.model.background, expected, atol=1e-3)
 
@@ -127,7 +136,7 @@ def test_a_checkpoint_that_is_worse_than_its_preset_is_called_so(frozen, few, ed
     options = ["--start-from", tmp_path / "spoilt.pt", "--freeze", "--epochs", 0, "--augment", "none"]
     out = edgefsl("train", colours, "--out", tmp_path / "model.pt", "--method", "imprint", *options).out
     assert "Training did not measurably help.\nIt did harm with the trained classes." in out
-    assert "--model fast" in out
+    assert "--model oriented" in out
     assert "New classes were not measured" in out
 
 

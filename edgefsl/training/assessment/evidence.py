@@ -80,18 +80,25 @@ def class_views(data: TrainingData, features: ViewFeatures, rows: Sequence[int])
 
 def runtime_model(checkpoint: Checkpoint, kept: np.ndarray | None = None) -> Model:
     """What enrolling reads of the model that an export would write, with all base classes or those `kept`."""
-    method, size = checkpoint.method, checkpoint.method.backbone.spec.size
+    method, spec = checkpoint.method, checkpoint.method.backbone.spec
     if "background" in checkpoint.evidence:
         background = checkpoint.evidence["background"].numpy()
     else:
-        scenes = sample_images(None, size)
+        scenes = sample_images(None, spec.size)
         features = ViewFeatures(method.backbone, scenes.__getitem__)
         background = summarise_background(features.embed(features.of(range(len(scenes)))[:, 0]))
     generator = method.generator.to_numpy() if isinstance(method, Dynamic) and method.generator else None
     if generator is not None and kept is not None:
         generator = replace(generator, keys=generator.keys[kept])
-    shape = {"size": size, "dimension": method.dim, "mean": (0, 0, 0), "std": (1, 1, 1)}
-    manifest = Manifest(name="trial", preferred_weights=checkpoint.preferred_weights, **shape)  # type: ignore[arg-type]
+    manifest = Manifest(
+        name="trial",
+        size=spec.size,
+        dimension=method.dim,
+        mean=spec.mean,
+        std=spec.std,
+        preferred_weights=checkpoint.preferred_weights,
+        oriented=spec.oriented,
+    )
     reference = np.zeros((REFERENCE_COUNT, method.dim), np.float32)
     return Model(Path(), manifest, reference, background, base_classes(checkpoint, kept), generator)
 

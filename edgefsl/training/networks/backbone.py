@@ -39,6 +39,7 @@ class BackboneSpec:
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     licence: str = ""
+    oriented: bool = False  # whether a turned or mirrored object is another one
 
     def __post_init__(self) -> None:
         # A checkpoint supplies these values, and timm takes some names as a hub to fetch from or a folder to read.
@@ -49,6 +50,7 @@ class BackboneSpec:
             and all(map(math.isfinite, (*self.mean, *self.std)))
             and min(self.std) > 0
             and isinstance(self.licence, str)
+            and isinstance(self.oriented, bool)
         ):
             raise ModelError(f"The backbone {self.name!r:.80} is unknown, or does not take RGB photos of a usual size.")
 
@@ -80,7 +82,7 @@ class Backbone(nn.Module):
     def create(cls, recipe: Recipe, *, last_relu: bool, maps: bool) -> "Backbone":
         """A backbone to start training from, with the published weights if the recipe asks for them."""
         if recipe.is_preset:
-            return cls._of_preset(recipe)
+            return cls._of_preset(recipe.with_named_backbone())
         pretrained = recipe.is_timm and recipe.pretrained
         if maps and recipe.dim:
             raise InputError(f"The method {recipe.method} compares feature maps; leave --dim out.")
@@ -109,6 +111,7 @@ class Backbone(nn.Module):
 
     @classmethod
     def _of_preset(cls, recipe: Recipe) -> "Backbone":
+        trunk = PresetTrunk(recipe.backbone)
         preset = load_model(recipe.backbone).manifest
         if recipe.size not in (None, preset.size):
             raise InputError(f"The preset {preset.name} takes {preset.size} px. Leave --size out, or choose timm:NAME.")
@@ -120,8 +123,8 @@ class Backbone(nn.Module):
             mean=preset.mean,
             std=preset.std,
             licence=preset.licence,
+            oriented=preset.oriented,
         )
-        trunk = PresetTrunk(preset.name)
         trunk.load_published()
         return cls(spec, trunk)
 

@@ -12,6 +12,7 @@ from torch.nn.functional import normalize
 
 from edgefsl_export.preset_networks import ColourCue, Joined
 from edgefsl_export.presets import _COLOUR_LENGTH, RECIPES
+from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.model.presets import weights_of
 
 
@@ -20,6 +21,10 @@ class PresetTrunk(nn.Module):
 
     def __init__(self, preset: str) -> None:
         super().__init__()
+        if preset not in RECIPES:
+            raise InputError(
+                f"{preset} is a cascade, which cannot hold base classes. Train one of: {', '.join(RECIPES)}."
+            )
         self.preset = preset
         size, trunks = RECIPES[preset]
         create: Any = timm.create_model

@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 from edgefsl.evaluation.messages import progress
 from edgefsl.training.networks.backbone import Backbone
 from edgefsl_runtime.classifier.rule import Rule
-from edgefsl_runtime.classifier.view import PLAIN, ROWS_PER_VIEW
+from edgefsl_runtime.classifier.view import PLAIN, ROWS_PER_VIEW, UPRIGHT
 from edgefsl_runtime.embedding.augment import expand
 
 ENROLLED_ROWS = Rule().rows
@@ -38,6 +38,7 @@ class ViewFeatures:
 
     def of(self, pictures: Iterable[int], *, count: int = 1, rows: Sequence[int] = ENROLLED_ROWS) -> torch.Tensor:
         """(N, K, F) on the CPU: each picture as it is, then copies from `rows`, until there are `count` or no more."""
+        rows = [row for row in rows if row in UPRIGHT or not self.backbone.spec.oriented]
         wanted = [(int(picture), _some_rows(picture, rows)[:count]) for picture in pictures]
         self._compute({picture: [row for row in own if (picture, row) not in self._known] for picture, own in wanted})
         return torch.stack([torch.stack([self._known[picture, row] for row in own]) for picture, own in wanted])
