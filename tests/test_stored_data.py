@@ -119,7 +119,7 @@ def test_a_gallery_of_format_2_opens_whole(old, tmp_path):
         scores = {each.label: each.score for each in recognizer.predict(old / "query.png").candidates}
         assert scores == pytest.approx(SCORES["imprint"], abs=1e-5)
         assert (gallery.fields("mug"), gallery.settings()) == ({"sku": "00123"}, {"example": {"level": 0.5}})
-        assert sorted(entry.version for entry in gallery.read_ledger({}).values()) == [1] * 5
+        assert sorted(entry.version for entry in gallery.read_ledger({}).values() if entry.pairing) == [1] * 5
         assert (gallery.redo(), "jug" in recognizer.labels) == ("rename mug to jug", True)
         undone = [recognizer.undo() for _ in range(4)]
         assert undone == ["rename mug to jug", "edit the fields of mug", "forget gone", "rename cup to mug"]

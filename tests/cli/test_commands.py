@@ -33,7 +33,7 @@ def test_predict_prints_a_line_for_each_photo_and_names_the_device(edgefsl, shop
     outcome = edgefsl("predict", shop, "--json", "--candidates", 99)
     assert [each["source"] for each in outcome.records] == sorted(map(str, shop.rglob("*.png")))
     (prediction,) = outcome.records[0]["predictions"]
-    assert list(prediction) == ["label", "status", "confidence", "score", "box", "candidates"]
+    assert list(prediction) == ["label", "status", "confidence", "score", "box", "candidates", "data"]
     assert (prediction["label"], prediction["box"], len(prediction["candidates"])) == ("mug", [0, 0, 64, 64], 2)
     assert "on cpu" in outcome.err and "broken.jpg" in outcome.err
     assert "like view" in edgefsl("predict", shop / "mug" / "000.png", "--explain").out

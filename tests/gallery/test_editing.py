@@ -216,15 +216,15 @@ def test_a_purge_reaches_what_was_undone_and_what_was_joined(tiny):
 def test_fields_follow_their_object_and_settings_stay_with_the_gallery(tiny, tmp_path):
     gallery = tiny.gallery
     tiny.enroll("cup", scene(0))
-    gallery.set_fields({"cup": {"sku": "00123", "note": ""}})
+    gallery.set_fields({"cup": {"sku": "00123", "note": "fragile"}})
     gallery.set_setting("calibration", {"level": 0.5})
     tiny.rename("cup", "mug")
     tiny.export_gallery(tmp_path / "out.db")
     with Gallery(tmp_path / "out.db") as archive:
-        assert archive.fields("mug") == {"sku": "00123", "note": ""}
+        assert archive.fields("mug") == {"sku": "00123", "note": "fragile"}
         assert archive.settings() == {"calibration": {"level": 0.5}}
     tiny.forget("mug")
-    assert [gallery.fields("mug"), tiny.undo(), len(gallery.fields("mug"))] == [{}, "forget mug", 2]
+    assert [gallery.all_fields(), tiny.undo(), len(gallery.fields("mug"))] == [{}, "forget mug", 2]
     assert [tiny.undo(), tiny.undo(), gallery.fields("cup")] == ["rename cup to mug", "edit the fields of cup", {}]
     gallery.redo()
     assert (gallery.fields("cup")["sku"], gallery.settings()) == ("00123", {"calibration": {"level": 0.5}})
@@ -278,3 +278,28 @@ def test_renaming_points_out_a_near_twin(tiny, twin):
 def test_names_that_differ_to_a_reader_are_no_twins():
     assert find_twin("M6 20", ["M62 0", "M6 2O", "M6 20"]) is None
     assert find_twin("Käse", ["Kase"]) is None
+
+
+def test_redo_says_when_it_brings_a_twin_back(tiny):
+    tiny.enroll("q", scene(0))
+    tiny.undo()
+    tiny.enroll("Q", scene(1))
+    assert tiny.redo() == "enroll q. 'q' now stands beside 'Q', nearly the same: rename one"
+
+
+def test_what_is_redone_for_a_forgotten_object_comes_back_with_it(tiny):
+    tiny.enroll("mug", scene(0))
+    tiny.enroll_negative("mug", scene(1))
+    tiny.set_data("mug", sku="007")
+    tiny.undo(), tiny.undo(), tiny.forget("mug")
+    assert all("'mug' has been forgotten since" in tiny.redo() for _ in range(2))
+    assert (tiny.gallery.counts(), tiny.gallery.all_fields()) == ({}, {})
+    assert tiny.undo() == "forget mug"
+    assert (tiny.gallery.objects()[0].negatives, tiny.data("mug")) == (1, {"sku": "007"})
+    tiny.gallery.verify()
+
+
+@pytest.mark.parametrize("value", [float("nan"), object()])
+def test_a_setting_that_is_not_json_is_refused(value):
+    with Gallery() as gallery, pytest.raises(InputError, match="'level' cannot be kept"):
+        gallery.set_setting("level", value)

@@ -36,7 +36,7 @@ def next_event(lines):
 def test_an_empty_gallery_gives_well_formed_answers(server):
     for _ in ("at the start", "once its last object is forgotten"):
         nothing = {"label": None, "status": "unknown", "confidence": 0, "score": 0, "candidates": []}
-        assert server.predict(picture(1)) == [{**nothing, "box": [0, 0, 320, 200]}]
+        assert server.predict(picture(1)) == [{**nothing, "box": [0, 0, 320, 200], "data": {}}]
         assert server.get("gallery/check").items() >= {"objects": [], "warnings": []}.items()
         assert server.names() == []
         server.post("similar", data={"name": "mug"}, files={"image": png(picture(1))}, status=400)

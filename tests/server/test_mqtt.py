@@ -57,7 +57,8 @@ def test_events_and_state_outlive_a_restart_of_the_broker(server, camera, mosqui
     with Listener(mosquitto.port) as heard:
         eventually(lambda: heard.last("edgefsl/till/availability") == "online")
         server.enroll(NAME, picture(1))
-        eventually(lambda: heard.last(state) == {"source": "desk", "label": NAME, "labels": [NAME], "count": 1})
+        shown = {"source": "desk", "label": NAME, "data": {}, "labels": [NAME], "count": 1}
+        eventually(lambda: heard.last(state) == shown)
         [event] = eventually(lambda: heard.all("edgefsl/till/events"))
         assert (event["event"], event["label"]) == ("appeared", NAME)
         assert all(re.fullmatch(r"[\w/]+", topic, re.ASCII) for topic, _ in heard.messages)
@@ -65,6 +66,7 @@ def test_events_and_state_outlive_a_restart_of_the_broker(server, camera, mosqui
     eventually(lambda: not server.get("status")["mqtt"]["connected"])
     broker._client.loop_stop()  # keeps it away until the listener is there to hear what was queued
     server.enroll("cup", picture(2))
+    server.http.post("/api/gallery/data", json={"name": "cup", "data": {"sku": "007"}}).raise_for_status()
     camera.image = picture(2)
     eventually(lambda: server.present() == ["cup"])
     mosquitto.start()
@@ -73,13 +75,14 @@ def test_events_and_state_outlive_a_restart_of_the_broker(server, camera, mosqui
         eventually(lambda: len(heard.all("edgefsl/till/events")) >= 2)
         events = [(each["event"], each["label"]) for each in heard.all("edgefsl/till/events")]
         assert events[-2:] == [("left", NAME), ("appeared", "cup")]
+        assert heard.last("edgefsl/till/events")["data"] == {"sku": "007"}
     mosquitto.stop()
     eventually(lambda: not broker.is_connected)
     mosquitto.start()
     eventually(lambda: broker.is_connected)
     with Listener(mosquitto.port) as heard:
         eventually(lambda: heard.last("edgefsl/till/availability") == "online")
-        assert heard.last(state)["label"] == "cup"
+        assert (heard.last(state)["label"], heard.last(state)["data"]) == ("cup", {"sku": "007"})
         assert heard.last("homeassistant/sensor/edgefsl_till/label_0/config")
         camera.image = None
         eventually(lambda: heard.last("edgefsl/till/camera/0/availability") == "offline")

@@ -190,3 +190,36 @@ def test_a_waved_object_is_shown_outlined_and_a_still_one_gets_advice(visit, ser
     expect(page.locator("#report:not(.risky)")).to_contain_text("Enrolled ball")
     shown = read_photo(io.BytesIO(server.http.get(page.locator("#report img").first.get_attribute("src")).content))
     assert shown[:, :40].min() > 140 > next(frames)[:, :40].min()
+
+
+@pytest.mark.parametrize("options", [{}, PHONE], ids=["desk", "phone"])
+def test_fields_are_typed_shown_and_loaded_from_a_sheet(visit, server, options, tmp_path):
+    recognizer = server.service.recognizer
+    recognizer.enroll("mug", picture(1))
+    recognizer.set_data("mug", note="two\r\nlines", old="x")
+    page = visit(server.url, **options)
+    page.click(".object")
+    button(page, "Remove old").click()
+    button(page, "Add a field").click()
+    page.keyboard.type("<i>sku")
+    page.keyboard.press("Tab")
+    page.keyboard.type("00123")
+    page.screenshot(path=tmp_path / "form.png")
+    page.keyboard.press("Enter")
+    expect(page.locator("#data li")).to_have_text(["<i>sku 00123", "note two lines"])
+    assert server.http.get("/api/gallery").json()["objects"][0]["data"] == {"<i>sku": "00123", "note": "two\r\nlines"}
+    page.screenshot(path=tmp_path / "answer.png", full_page=True)
+
+    button(page, "Fields").click()
+    with page.expect_download() as download:
+        button(page, "Download sheet").click()
+    assert "'00123" in download.value.path().read_text(encoding="utf-8")
+    for content, outcome in ((b"price\n2", "needs a header row"), (b"Name;note\nMUG;new\ncup;3", "Line 3: cup")):
+        with page.expect_file_chooser() as chooser:
+            button(page, "Load a sheet").click()
+        chooser.value.set_files({"name": "prices.csv", "mimeType": "text/csv", "buffer": content})
+        expect(page.locator(".sheet-outcome")).to_contain_text(outcome)
+    expect(page.locator("#data")).to_contain_text("note new")
+    page.screenshot(path=tmp_path / "sheet.png")
+    button(page, "Undo this sheet").click()
+    expect(page.locator("#data")).to_contain_text("note two lines")

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from edgefsl_runtime.gallery.store import Gallery
 
 # These commands need no model. They accept the options for one, so that a script can pass every command the same.
-_file_options = group_options(
+file_options = group_options(
     gallery_option,
     click.option("--model", hidden=True, expose_value=False),
     click.option("--device", hidden=True, expose_value=False),
@@ -31,7 +31,7 @@ _file_options = group_options(
 _model_options = group_options(model_option, gallery_option, device_option, json_option)
 
 
-def _open(path: Path) -> "Gallery":
+def open_gallery(path: Path) -> "Gallery":
     from edgefsl_runtime.gallery.store import Gallery
 
     return click.get_current_context().with_resource(Gallery(path))
@@ -43,18 +43,25 @@ def command() -> None:
 
 
 @command.command("list")
-@_file_options
-def list_objects(gallery: Path, as_json: bool) -> None:
-    """List the objects and how many views each has."""
+@click.option("--csv", "sheet", type=PATH, metavar="OUT.csv", help="Also save a sheet for `gallery data --from`.")
+@click.option("--overwrite", is_flag=True, help="Replace OUT.csv if it exists.")
+@file_options
+def list_objects(sheet: Path | None, overwrite: bool, gallery: Path, as_json: bool) -> None:
+    """List the objects, how many views each has, and their fields."""
+    from edgefsl_runtime.gallery.fields.sheets import save_sheet
     from edgefsl_runtime.gallery.store import EMPTY_SCENE, Member
 
-    store = _open(gallery)
-    objects = store.objects()
+    store = open_gallery(gallery)
+    if sheet is not None:
+        save_sheet(store, sheet, overwrite=overwrite)
+    objects, data = store.objects(), store.all_fields()
     if as_json:
         for each in objects:
-            print_json(asdict(each))
+            print_json({**asdict(each), "data": data.get(each.name, {})})
     elif objects:
-        print_table([("VIEWS", "NAME"), *((each.shots, each.name) for each in objects)])
+        texts = {name: ", ".join(map("=".join, own.items())).replace("\n", " ") for name, own in data.items()}
+        rows = [(each.shots, each.name, texts.get(each.name, "")) for each in objects]
+        print_table([("VIEWS", "NAME", "DATA" if data else ""), *rows])
         if negatives := ", ".join(f"{each.negatives} for {each.name}" for each in objects if each.negatives):
             note(f"Views taught with --not: {negatives}.")
     else:
@@ -69,7 +76,7 @@ def list_objects(gallery: Path, as_json: bool) -> None:
 @click.option("--not", "negatives", is_flag=True, help="Only the views that were taught with --not.")
 @click.option("--purge", is_flag=True, help="Also erase its pictures from the undo history. This is final.")
 @click.option("--empty", is_flag=True, help="Forget the views of the empty scene. Takes no NAME.")
-@_file_options
+@file_options
 def forget(
     name: str | None, view: str | None, negatives: bool, purge: bool, empty: bool, gallery: Path, as_json: bool
 ) -> None:
@@ -79,7 +86,7 @@ def forget(
 
     if empty == (name is not None):
         raise click.UsageError("Give either NAME or --empty.")
-    store, owner = _open(gallery), EMPTY_SCENE if name is None else clean_name(name)
+    store, owner = open_gallery(gallery), EMPTY_SCENE if name is None else clean_name(name)
     if view:
         digests = store.digests(Member(owner)) + store.digests(Member(owner, negative=True))
         matches = {digest for digest in digests if digest.startswith(view)}
@@ -94,42 +101,42 @@ def forget(
 @click.argument("old")
 @click.argument("new")
 @click.option("--merge", is_flag=True, help="If NEW is another object, join the two.")
-@_file_options
+@file_options
 def rename(old: str, new: str, merge: bool, gallery: Path, as_json: bool) -> None:
     """Give an object another name."""
-    _open(gallery).rename(old, new, merge=merge)
+    open_gallery(gallery).rename(old, new, merge=merge)
     print_outcome(f"Renamed {old} to {new}.", {"renamed": old, "to": new}, as_json=as_json)
 
 
 @command.command()
 @click.option("--received", is_flag=True, help="The last change that came from another device instead.")
-@_file_options
+@file_options
 def undo(received: bool, gallery: Path, as_json: bool) -> None:
     """Take this device's last change back."""
     from edgefsl_runtime.gallery.history import describe_undo
 
-    undone = _open(gallery).undo(received=received)
+    undone = open_gallery(gallery).undo(received=received)
     ending = " `edgefsl gallery redo` brings it back." if undone else ""
     print_outcome(describe_undo(undone) + ending, {"undid": undone}, as_json=as_json)
 
 
 @command.command()
-@_file_options
+@file_options
 def redo(gallery: Path, as_json: bool) -> None:
     """Bring back what undo took last."""
-    redone = _open(gallery).redo()
+    redone = open_gallery(gallery).redo()
     print_outcome(f"Redid: {redone}.", {"redid": redone}, as_json=as_json)
 
 
 @command.command()
 @click.argument("file", type=PATH)
 @click.option("--overwrite", is_flag=True, help="Replace FILE if it exists.")
-@_file_options
+@file_options
 def export(file: Path, overwrite: bool, gallery: Path, as_json: bool) -> None:
     """Write the objects to one file, without the undo history."""
     from edgefsl_runtime.gallery.transfer import export_gallery
 
-    count = export_gallery(_open(gallery), file, overwrite=overwrite)
+    count = export_gallery(open_gallery(gallery), file, overwrite=overwrite)
     print_outcome(f"Exported {count} objects to {file}.", {"file": str(file), "objects": count}, as_json=as_json)
 
 
@@ -141,7 +148,7 @@ def import_file(file: Path, allow_twin: bool, as_json: bool, **options: Any) -> 
     """Merge in an exported file. An object that is here already gains the views that it lacks."""
     from edgefsl_runtime.enrollment.binding import model_for_import
 
-    options["model"] = options["model"] or model_for_import(_open(options["gallery"]), file)
+    options["model"] = options["model"] or model_for_import(open_gallery(options["gallery"]), file)
     reports = open_recognizer(options).import_gallery(file, allow_twin=allow_twin, progress=progress_bar("views"))
     print_reports(reports, as_json=as_json)
 
@@ -152,5 +159,5 @@ def reembed(model: str | None, gallery: Path, device: str, as_json: bool) -> Non
     """Move the gallery to --model, by embedding its pictures again."""
     from edgefsl_runtime.enrollment import binding
 
-    count = binding.reembed(_open(gallery), model, device=device, progress=progress_bar("views"))
+    count = binding.reembed(open_gallery(gallery), model, device=device, progress=progress_bar("views"))
     print_outcome(f"Embedded {count} views again.", {"views": count}, as_json=as_json)

@@ -1,5 +1,6 @@
 """The head: everything that turns an embedding into a name. Every enrolment rule yields one."""
 
+from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
@@ -53,6 +54,8 @@ class Head:
     """In a cascade, the same classes for both networks together. None comes instead if the gallery changes first."""
     always_joined: bool = False
     """Whether the rule promises a cosine of the whole vector, which the small network alone cannot give."""
+    data: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """The fields of those objects that have any, by name. They are here so that a name never gets stale ones."""
 
     @classmethod
     def empty(cls, dimension: int) -> "Head":

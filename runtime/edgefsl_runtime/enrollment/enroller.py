@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal, Protocol
@@ -89,7 +89,7 @@ class Enroller:
         with open_archive(path) as archive, closing(convert_views(archive, self.identity, self.embedder)) as views:
             if not allow_twin:  # twins inside the archive are two objects already
                 self.refuse_twins((each.name for each in archive.objects()), among_them=False)
-            return self.store(progress(views), verb="import")
+            return self.store(progress(views), verb="import", fields=archive.all_fields())
 
     def store(
         self,
@@ -98,6 +98,7 @@ class Enroller:
         *,
         remove: Sequence[tuple[Member, str]] = (),
         verb: str = "enroll",
+        fields: Mapping[str, Mapping[str, str]] | None = None,
     ) -> list[EnrollReport]:
         """Add `views` and `remove` others by digest, as one change, and report on each name that was given views."""
         had: dict[Member, set[str]] = {}
@@ -120,7 +121,7 @@ class Enroller:
                 yield from ((member, each) for each in confirmed_digests(self.gallery, member.name) & {*given[member]})
 
         origin: Literal["taught", "confirmed"] = "confirmed" if verb == CONFIRM else "taught"
-        added = self.gallery.add(noted(), self.identity, remove=removals(), verb=verb, origin=origin)
+        added = self.gallery.add(noted(), self.identity, remove=removals(), verb=verb, origin=origin, fields=fields)
         frames: Counter[Member] = Counter()
         skipped: defaultdict[Member, list[str]] = defaultdict(list)
         for member, source in sources:

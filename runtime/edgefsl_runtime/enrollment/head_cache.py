@@ -47,6 +47,7 @@ class HeadCache:
         self._pending: Future[Fit] | None = None
         self._state: tuple[str, Fit] | None = None
         self._outlined: dict[str, bool] = {}
+        self._fitted: tuple[object, Fit] | None = None  # with what it was fitted to, which fields are no part of
         self._summaries: dict[tuple[str, str], ClassSummary] = {}
         self._views: dict[tuple[str, int], np.ndarray] = {}
         self._generated: dict[str, np.ndarray] = {}
@@ -89,13 +90,21 @@ class HeadCache:
                 return self._state[1]
             self._gallery.require_model(self._identity)
             self._follow(read_calibration(self._gallery, self._embedder.model, self._chosen))
+            basis, data = (self._gallery.summaries(), self.rule), self._gallery.all_fields()
+            if self._fitted is not None and self._fitted[0] == basis:
+                return self._publish(revision, self._fitted[1], data)
             taught, pairings = self._read(), self._gallery.pairings() if self._joined_heads else []
         fit = fit_head(taught, self._embedder.model, self.rule, lambda summary: self._generated[summary.key])
         if self._joined_heads:
             fit = replace(fit, head=self._joined_heads.attach(fit.head, taught, pairings, self.rule))
-        self._state = (revision, fit)
+        self._fitted = (basis, fit)
+        fit = self._publish(revision, fit, data)
         release_freed_memory()
         return fit
+
+    def _publish(self, revision: str, fit: Fit, data: dict[str, dict[str, str]]) -> Fit:
+        self._state = (revision, replace(fit, head=replace(fit.head, data=data)))
+        return self._state[1]
 
     def _follow(self, calibration: Calibration | None) -> None:
         if calibration and calibration.stale and not calibration.overridden and calibration != self.calibration:

@@ -24,7 +24,7 @@ class Change:
     def put(self, fact: Fact, value: str | None) -> bool:
         """Set a fact or an object's name, or with None remove a fact. False if it was so already."""
         self.touched.add(fact)
-        if (old := self._get(fact)) == value:
+        if (old := self.get(fact)) == value:
             return False
         if fact[1] == "name":
             self.connection.execute("UPDATE objects SET name = ? WHERE id = ?", [value, fact[0]])
@@ -43,7 +43,7 @@ class Change:
         """Give a fact, such as a stored view, to the object called `name`. False if it has it already."""
         holders = self.holders(name)
         holder = holders[0] if holders else self._insert(name)
-        return self.put((holder, kind, key), self._get((holder, kind, key)) or value)
+        return self.put((holder, kind, key), self.get((holder, kind, key)) or value)
 
     def remove(self, name: str, kind: str | None = None, key: str | None = None) -> bool:
         """Take all facts from `name`, or those of a kind, or one. False if there are none."""
@@ -68,7 +68,7 @@ class Change:
             for other, its_kind, its_name in others:
                 name, fact = self.name_of(holder), (other, its_kind, digest)
                 clashes = name == its_name or EMPTY_SCENE in (name, its_name)
-                if clashes and fact not in self.touched and self._get((holder, kind, digest)):
+                if clashes and fact not in self.touched and self.get((holder, kind, digest)):
                     self.put(fact, None)
 
     def drop_ghosts(self) -> None:
@@ -83,7 +83,7 @@ class Change:
             holder, *others = self.holders(name) or [0]
             if facts := [fact for other in others for fact in self.facts(other)]:
                 for fact in facts:
-                    self.put((holder, *fact[1:]), self._get((holder, *fact[1:])) or self._get(fact))
+                    self.put((holder, *fact[1:]), self.get((holder, *fact[1:])) or self.get(fact))
                     self.put(fact, None)
                 for digest in list_digests(self.connection, name, False):  # one was told apart from the other by these
                     self.put((holder, "negative", digest), None)
@@ -103,13 +103,17 @@ class Change:
         """The kind and digest of each view and negative of `name`."""
         return {fact[1:] for holder in self.holders(name) for fact in self.facts(holder) if fact[1] in KINDS}
 
+    def is_enrolled(self, name: str) -> bool:
+        query = "SELECT 1 FROM objects JOIN facts ON object = id WHERE name = ? AND kind = 'view' LIMIT 1"
+        return bool(self.connection.execute(query, [name]).fetchall())
+
     def name_of(self, holder: int) -> str:
-        return str(self._get((holder, "name", "")))
+        return str(self.get((holder, "name", "")))
 
     def _insert(self, name: str) -> int:
         return self.connection.execute("INSERT INTO objects (name) VALUES (?)", [name]).lastrowid or 0
 
-    def _get(self, fact: Fact) -> str | None:
+    def get(self, fact: Fact) -> str | None:
         if fact[1] == "name":
             rows = self.connection.execute("SELECT name FROM objects WHERE id = ?", fact[:1])
         else:

@@ -10,8 +10,9 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Literal
 
 from edgefsl_runtime.errors import InputError
-from edgefsl_runtime.gallery.change import Change, Fact
+from edgefsl_runtime.gallery.change import EMPTY_SCENE, Change, Fact
 from edgefsl_runtime.gallery.embeddings import KINDS
+from edgefsl_runtime.results.names import fold_name
 
 UNDO_DEPTH = 100
 """How many steps each stack keeps."""
@@ -34,19 +35,26 @@ def top(connection: sqlite3.Connection, stack: Stack) -> tuple[int, str] | None:
 
 
 def revert(connection: sqlite3.Connection, stack: Stack) -> str:
-    """Undo or redo a step, and return its description."""
+    """Undo or redo a step, and return its description, with a remark if later changes got in its way."""
     if (last := top(connection, stack)) is None:
         raise InputError(f"There is nothing to {'redo' if stack == 'redo' else 'undo'}.")
     step, description = last
     change = Change(connection)
     edits = connection.execute("SELECT object, kind, key, previous FROM edits WHERE step = ?", [step]).fetchall()
+    before = _enrolled(connection)
     for holder, kind, key, previous in edits:
         change.put((holder, kind, key), previous)
+    remarks = _set_aside(change, step, ("field", "negative") if stack == "redo" else ("field",))
     if stack == "redo":
         change.overrule()
     record(change, description, "undo" if stack == "redo" else "redo")
     _drop_step(connection, step)
-    return description
+    after = _enrolled(connection)
+    if back := after - before:
+        staying = {fold_name(name): name for name in after & before}
+        twins = [(name, staying[fold_name(name)]) for name in sorted(back) if fold_name(name) in staying]
+        remarks += [f"{name!r} now stands beside {twin!r}, nearly the same: rename one" for name, twin in twins]
+    return ". ".join([description, *remarks[:1]])
 
 
 def describe_undo(undone: str | None) -> str:
@@ -93,6 +101,34 @@ def purge(connection: sqlite3.Connection, holders: Collection[int], digests: Ite
         nameless = "UPDATE steps SET description = 'an edit' WHERE id = ? AND instr(description, ?)"
         connection.executemany(nameless, [(step, name) for name in names])
     mark_final(connection)
+
+
+def _enrolled(connection: sqlite3.Connection) -> set[str]:
+    return {str(name) for (name,) in connection.execute("SELECT name FROM summaries WHERE negative = 0")}
+
+
+def _set_aside(change: Change, step: int, kinds: Collection[str]) -> list[str]:
+    """Leave no facts of `kinds` with an object that is gone, where nobody would see them. Returns remarks on that.
+
+    If it was forgotten after `step`, they join that later step, and come back when the object does.
+    """
+    remarks = []
+    emptied = {holder for (holder, kind, _), value in change.previous.items() if kind == "view" and value}
+    for holder in {fact[0] for fact in change.touched}:
+        if (name := change.name_of(holder)) == EMPTY_SCENE or change.is_enrolled(name):
+            continue
+        query = "SELECT max(step) FROM edits WHERE object = ? AND kind = 'view' AND previous NOT NULL AND step > ?"
+        (later,) = [None] if holder in emptied else change.connection.execute(query, [holder, step]).fetchone()
+        for fact in change.facts(holder):
+            # A base class has negatives without ever having had a view.
+            if fact[1] in kinds and (later or holder in emptied or fact[1] == "field"):
+                if later:
+                    change.connection.execute(
+                        "REPLACE INTO edits VALUES (?, ?, ?, ?, ?)", [later, *fact, change.get(fact)]
+                    )
+                    remarks.append(f"{name!r} has been forgotten since, so this shows only if it is brought back")
+                change.put(fact, None)
+    return remarks
 
 
 def _push(connection: sqlite3.Connection, stack: Stack, description: str, edits: Mapping[Fact, str | None]) -> None:

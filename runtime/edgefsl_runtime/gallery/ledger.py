@@ -6,6 +6,8 @@ renaming and undoing all come down to that, whichever process did them.
 
 An enrolment or a purge also has to outbid older edits that its device has not heard of, so it starts from the clock.
 A wrong clock can cost only that: an edit always outbids what its device has heard.
+
+Objects' fields are entries of the same ledger. See `fields.versions`.
 """
 
 import json
@@ -19,6 +21,7 @@ from edgefsl_runtime.classifier.view import View, digest_of
 from edgefsl_runtime.gallery import history
 from edgefsl_runtime.gallery.change import Change
 from edgefsl_runtime.gallery.embeddings import KINDS, pack, store_view
+from edgefsl_runtime.gallery.fields.versions import FIELD, FieldValue, date_values, list_values, take_values
 from edgefsl_runtime.results.names import describe_owners
 
 EPOCH = 2**20
@@ -47,10 +50,12 @@ class Entry(NamedTuple):
     version: int
     pairing: Pairing | None = None
     """None once it has been broken. Nothing then tells what it was."""
+    field: FieldValue | None = None
+    """In place of `pairing`, under a key that starts with `FIELD`."""
 
 
 Ledger = dict[str, Entry]
-"""By each pairing's key."""
+"""By the key of each pairing or field's value."""
 
 
 def newer(entries: Ledger, than: Ledger) -> Ledger:
@@ -83,8 +88,16 @@ def settle(connection: sqlite3.Connection, heard: Ledger) -> Ledger:
     again = {key for (key,) in connection.execute("SELECT key FROM reenrolled")}
     enrolled = (key for key in live if key not in stored or key in again)
     now = _clock_version()
-    versions = stored | {key: max(now, stored.get(key, 0), heard.get(key, Entry(0)).version) for key in enrolled}
-    ledger = {key: Entry(old + (old % 2 != (key in live)), live.get(key)) for key, old in versions.items()}
+    values = list_values(connection)
+    edited = {key: fact for key, (fact, _) in values.items() if stored.get(key, 0) % 2 == 0}
+    raised = dict.fromkeys(enrolled, now) | date_values(connection, stored, edited)
+    versions = stored | {key: max(raised[key], stored.get(key, 0), heard.get(key, Entry(0)).version) for key in raised}
+    ledger = {
+        key: Entry(old | 1, field=values[key][1])
+        if key in values
+        else Entry(old + (old % 2 != (key in live)), live.get(key))
+        for key, old in versions.items()
+    }
     _write(connection, {key: entry for key, entry in ledger.items() if entry.version != stored.get(key)})
     connection.execute("DELETE FROM reenrolled WHERE 1")  # with no condition, SQLite writes even to an empty table
     return ledger
@@ -103,9 +116,24 @@ def merge(connection: sqlite3.Connection, entries: Ledger, views: Mapping[str, V
             (gained if new else lost)[pairing.name].add((KINDS[pairing.negative], pairing.digest))
     for digest in digests_in(news) & views.keys():
         store_view(connection, digest, views[digest].jpeg, pack(views[digest].vectors), views[digest].recipe)
-    _apply(Change(connection), gained, lost)
+    change, values = Change(connection), list_values(connection)
+    for key in values.keys() & news.keys():  # before a rename carries them along
+        if not news[key].field:
+            change.put(values[key][0], None)
+    _apply(change, gained, lost)
+    # The fields of an object that is not here stay out of this ledger, and are taken over if it comes.
+    absent = {name for name in lost if not change.is_enrolled(name)}
+    for key, (fact, _) in values.items() if absent else ():
+        if change.name_of(fact[0]) in absent and change.put(fact, None):
+            connection.execute("DELETE FROM versions WHERE key = ?", [key])
+    news = {key: new for key, new in news.items() if not new.field or change.is_enrolled(new.field.name)}
+    arrived = [(new.version, new.field) for new in news.values() if new.field]
+    take_values(change, arrived, {fact: own[key].version for key, (fact, _) in values.items()})
+    names = gained.keys() | lost.keys() or set(map(change.name_of, {fact[0] for fact in change.previous}))
+    history.record(change, f"another device's change to {describe_owners(names)}", "received")
     _write(connection, news)
-    if purged := {key for key in news.keys() & own.keys() if news[key].version % EPOCH == 0}:
+    purged = {key for key in news.keys() & own.keys() if news[key].version % EPOCH == 0 and not key.startswith(FIELD)}
+    if purged:
         _follow_purge(connection, purged)
 
 
@@ -124,8 +152,6 @@ def _apply(change: Change, gained: dict[str, set[tuple[str, str]]], lost: dict[s
     for name, views in gained.items():
         for view in views:
             change.add(name, *view)
-    names = gained.keys() | lost.keys()
-    history.record(change, f"another device's change to {describe_owners(names)}", "received")
 
 
 def _follow_purge(connection: sqlite3.Connection, keys: set[str]) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from operator import itemgetter
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -19,10 +20,11 @@ from edgefsl_runtime.errors import GalleryError, InputError
 from edgefsl_runtime.gallery import history
 from edgefsl_runtime.gallery.database import Database, read_revision
 from edgefsl_runtime.gallery.embeddings import list_digests, read_vectors, require_recipe, summary_key, unpack
+from edgefsl_runtime.gallery.fields.editing import FIELDS, read_fields
 from edgefsl_runtime.gallery.identity import ModelIdentity, read_dimension
 from edgefsl_runtime.gallery.ledger import PAIRINGS, Pairing, list_pairings
 from edgefsl_runtime.gallery.schema import Damage
-from edgefsl_runtime.results.names import clean_name, describe_owner, is_name
+from edgefsl_runtime.results.names import clean_name, describe_owner, is_name, no_such_object
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,13 @@ class GalleryReader:
                     f"{self.path or 'The gallery'} was not made with {model.location}, but with {other}. Use another "
                     f"--gallery, or move this one with `edgefsl gallery reembed --model {shlex.quote(model.asked_as)}`."
                 )
+
+    def require_other_file(self, path: Path, *, overwrite: bool) -> None:
+        """Refuse to write an archive or a sheet where that would destroy something."""
+        if path.exists() and self.path is not None and self.path.exists() and path.samefile(self.path):
+            raise InputError(f"{path} is the gallery itself. Export to another file.")
+        if path.is_dir() or (path.exists() and not overwrite):
+            raise InputError(f"{path} already exists. Choose another file, or replace it with --overwrite.")
 
     def summaries(self) -> list[tuple[str, str, int, int]]:
         """The key, name, whether it is of negatives, and number of views of each summary, sorted."""
@@ -170,8 +179,14 @@ class GalleryReader:
 
     def fields(self, name: str) -> dict[str, str]:
         """An object's own fields, such as a price."""
-        query = "SELECT key, value FROM objects JOIN facts ON object = id WHERE name = ? AND kind = 'field'"
-        return {str(key): str(value) for key, value in self.database.select(query, clean_name(name))}
+        with self.database.reading():
+            self._require_object(name := clean_name(name))
+            return {key: value for *_, key, value in self.database.select(f"{FIELDS} WHERE name = ?", name)}
+
+    def all_fields(self) -> dict[str, dict[str, str]]:
+        """Those of every object that has any, by its name."""
+        with self.database.reading() as connection:
+            return read_fields(connection)
 
     def settings(self) -> dict[str, Any]:
         """What `set_setting` has kept."""
@@ -223,3 +238,7 @@ class GalleryReader:
             for (vectors,) in connection.execute("SELECT vectors FROM summaries WHERE vectors != x''"):
                 unpack(vectors, dimension, rows)
             self.settings()
+
+    def _require_object(self, name: str) -> None:
+        if not self.digests(Member(name)):
+            raise no_such_object(name, (each.name for each in self.objects()))

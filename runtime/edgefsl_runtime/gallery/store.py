@@ -13,10 +13,11 @@ from edgefsl_runtime.gallery import history, ledger
 from edgefsl_runtime.gallery.change import EMPTY_SCENE, Change
 from edgefsl_runtime.gallery.database import read_revision, spooled
 from edgefsl_runtime.gallery.embeddings import KINDS, pack, refresh_summaries, store_view
+from edgefsl_runtime.gallery.fields.editing import Edits, put_fields, warn_of_kept
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.ledger import Ledger, Pairing
 from edgefsl_runtime.gallery.reader import GalleryReader, Member
-from edgefsl_runtime.results.names import clean_name, describe_owners, find_twin, fold_name, new_name, no_such_object
+from edgefsl_runtime.results.names import clean_name, describe_owners, find_twin, fold_name, new_name
 
 __all__ = ["EMPTY_SCENE", "Gallery", "Member"]
 
@@ -38,11 +39,13 @@ class Gallery(GalleryReader, AbstractContextManager["Gallery"]):
         remove: Iterable[tuple[Member, str]] = (),
         verb: str = "enroll",
         origin: Literal["taught", "confirmed"] = "taught",
+        fields: Mapping[str, Edits] | None = None,
     ) -> Counter[Member]:
         """Store all of `views`, and `remove` others by digest, as one change. Returns how many were new to each name.
 
         A picture stops being what it was taught as before, where that contradicts: a view is no longer a negative of
         its object or of the empty scene, and the other way round. An object that loses its last view goes.
+        Objects gain those of `fields` that they lack.
         """
         added: Counter[Member] = Counter()
         packed = ((to.name, to.negative, view.digest, view.jpeg, pack(view.vectors), view.recipe) for to, view in views)
@@ -60,6 +63,8 @@ class Gallery(GalleryReader, AbstractContextManager["Gallery"]):
                 ledger.note_enrolment(connection, Pairing(name, negative, digest))
             change.overrule()
             change.drop_ghosts()
+            gaining = {name: edits for name, edits in (fields or {}).items() if Member(name) in added}
+            put_fields(change, gaining, overwrite=False)
             members = list(+added or removed or added)
             subject = describe_owners({each.name for each in members}, negative=all(each.negative for each in members))
             history.record(change, f"{verb} {subject}")
@@ -88,7 +93,10 @@ class Gallery(GalleryReader, AbstractContextManager["Gallery"]):
             history.record(change, f"forget {'' if view is None else 'a view of '}{Member(name, negatives)}")
 
     def rename(self, old: str, new: str, *, merge: bool = False) -> None:
-        """Give an object another name. Only with `merge` may that be the name of another object."""
+        """Give an object another name. Only with `merge` may that be the name of another object.
+
+        That one then keeps its own fields, and gains those that it lacks.
+        """
         old, new = clean_name(old), new_name(new)
         with self.database.writing() as connection:
             self._require_object(old)
@@ -100,26 +108,35 @@ class Gallery(GalleryReader, AbstractContextManager["Gallery"]):
                 raise InputError(
                     f"Another object is called {new!r}. Choose another name, or join the two with --merge."
                 )
+            else:
+                ours, theirs = self.fields(new), self.fields(old)
+                warn_of_kept([(new, key, own, theirs[key]) for key, own in ours.items() if theirs.get(key, own) != own])
             change = Change(connection)
             change.rename(old, new)
             history.record(change, f"rename {old} to {new}")
 
-    def set_fields(self, objects: Mapping[str, Mapping[str, str | None]]) -> None:
-        """Set fields of the named objects, or with None remove them, as one change."""
+    def set_fields(self, objects: Mapping[str, Edits]) -> tuple[int, int]:
+        """Edit the fields of the named objects, as one change. Returns how many got a new value, and how many went."""
+        objects = {clean_name(name): edits for name, edits in objects.items()}
         with self.database.writing() as connection:
             change = Change(connection)
-            for name, fields in objects.items():
-                self._require_object(name := clean_name(name))
-                for key, value in fields.items():
-                    change.put((change.holders(name)[0], "field", key), value)
+            for name in objects:
+                self._require_object(name)
+            put_fields(change, objects)
             history.record(change, f"edit the fields of {describe_owners(objects)}")
+            removed = sum(change.get(fact) is None for fact in change.previous)
+        return len(change.previous) - removed, removed
 
     def set_setting(self, key: str, value: object) -> None:
         """Keep any JSON value with the gallery, or with None remove it. It is no step of the history."""
+        try:
+            text = json.dumps(value, allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The setting {key!r} cannot be kept: {error}.") from None
         with self.database.writing(create=True) as connection:
             connection.execute("DELETE FROM settings WHERE key = ?", [key])
             if value is not None:
-                connection.execute("INSERT INTO settings VALUES (?, ?)", [key, json.dumps(value, allow_nan=False)])
+                connection.execute("INSERT INTO settings VALUES (?, ?)", [key, text])
 
     def undo(self, *, revision: str | None = None, received: bool = False) -> str | None:
         """Take this device's last change back and describe it. None for a purge or a reembed, which is stepped over.
@@ -175,10 +192,6 @@ class Gallery(GalleryReader, AbstractContextManager["Gallery"]):
             if revision not in (None, read_revision(connection)):
                 raise InputError("The gallery has changed in the meantime. Look at it, and try again.")
             return history.revert(connection, stack)
-
-    def _require_object(self, name: str) -> None:
-        if not self.digests(Member(name)):
-            raise no_such_object(name, (each.name for each in self.objects()))
 
     def _refuse_twin(self, new: str, old: str) -> None:
         # SQLite rules out nearly every ASCII name, many times faster than folding them all would.

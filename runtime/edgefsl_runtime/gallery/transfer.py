@@ -18,10 +18,7 @@ from edgefsl_runtime.results.names import clean_name
 def export_gallery(gallery: Gallery, path: str | os.PathLike[str], *, overwrite: bool = False) -> int:
     """Write the objects to an archive, and return how many there are. Forgotten pictures stay behind."""
     path = expand_home(path)
-    if path.exists() and gallery.path is not None and gallery.path.exists() and path.samefile(gallery.path):
-        raise InputError(f"{path} is the gallery itself. Export to another file.")
-    if path.is_dir() or (path.exists() and not overwrite):
-        raise InputError(f"{path} already exists. Choose another file, or replace it with --overwrite.")
+    gallery.require_other_file(path, overwrite=overwrite)
     with gallery.snapshot():
         model = gallery.model()
         if model is None or not gallery.counts():

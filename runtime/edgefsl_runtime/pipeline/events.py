@@ -149,6 +149,7 @@ class EventDebouncer:
             track=track,
             lane=lane,
             confidence=answer.confidence,
+            data=answer.data,
             **more,
         )
 

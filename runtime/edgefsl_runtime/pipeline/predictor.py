@@ -111,8 +111,11 @@ class Predictor:
                 candidates[0].label if status == "named" else None,
                 candidates[0].score if candidates else 0.0,
             )
+            data = candidates[0].data if status == "named" else {}
             predictions.append(
-                Prediction(label, score, box, candidates, track, detection, confidence=confidence, status=status)
+                Prediction(
+                    label, score, box, candidates, track, detection, confidence=confidence, status=status, data=data
+                )
             )
         return predictions
 
@@ -120,4 +123,5 @@ class Predictor:
         scale = self.embedder.model.manifest.scale
         for index, score in zip(match.classes, match.scores, strict=True):
             probability = math.exp(min(0.0, scale * score - match.log_total)) if scale else None
-            yield Candidate(head.names[index], max(-1.0, min(1.0, score)), probability)
+            name = head.names[index]
+            yield Candidate(name, max(-1.0, min(1.0, score)), probability, dict(head.data.get(name, ())))

@@ -40,6 +40,8 @@ class Event:
     """For `unknown` and `crossed`, which need not have a `label`."""
     direction: int | None = None
     """For `crossed`, 1 or -1. 1 is to the right, over a line that runs from top to bottom."""
+    data: dict[str, str] | None = field(default=None, hash=False)
+    """The object's own fields, as of the answer that the event reports."""
 
     def to_dict(self) -> dict[str, Any]:
         fields = {
@@ -56,6 +58,7 @@ class Event:
             **{
                 key: getattr(self, key) for key in ("presentation", "region", "track", "message", "status", "direction")
             },
+            "data": self.data,
         }
         return {key: value for key, value in fields.items() if value is not None}
 

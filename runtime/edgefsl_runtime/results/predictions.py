@@ -18,9 +18,11 @@ class Candidate:
     """A cosine."""
     probability: float | None = None
     """The softmax of τ·cosine over all classes, for a model with a learnt τ."""
+    data: dict[str, str] = field(default_factory=dict, hash=False)
+    """The object's own fields, such as a SKU."""
 
     def to_dict(self) -> dict[str, Any]:
-        fields = {"label": self.label, "score": round(self.score, 6)}
+        fields = {"label": self.label, "score": round(self.score, 6), "data": self.data}
         return fields if self.probability is None else {**fields, "probability": round(self.probability, 6)}
 
 
@@ -40,11 +42,14 @@ class Prediction:
     confidence: float = field(kw_only=True)
     """From 0 to 1: how likely the best candidate is right, given that the thing shown may be untaught."""
     status: Status = field(kw_only=True)
+    data: dict[str, str] = field(default_factory=dict, kw_only=True, hash=False)
+    """The fields of the object that is named, and empty if none is."""
 
     def to_dict(self) -> dict[str, Any]:
         candidates = [candidate.to_dict() for candidate in self.candidates]
         answer = {"label": self.label, "status": self.status, "confidence": round(self.confidence, 6)}
-        fields = {**answer, "score": round(self.score, 6), "box": list(self.box), "candidates": candidates}
+        place = {"score": round(self.score, 6), "box": list(self.box)}
+        fields = {**answer, **place, "candidates": candidates, "data": self.data}
         return fields if self.track is None else {**fields, "track": self.track}
 
 

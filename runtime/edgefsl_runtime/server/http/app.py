@@ -18,7 +18,7 @@ from starlette.types import ASGIApp
 from edgefsl_runtime.errors import EdgeFSLError, InputError, SourceError, TwinNameError
 from edgefsl_runtime.server.http.auth import Access, AuthMiddleware
 from edgefsl_runtime.server.http.metrics import registry_of
-from edgefsl_runtime.server.http.routes import counting, gallery, live, photos, teaching, verifying
+from edgefsl_runtime.server.http.routes import counting, fields, gallery, live, photos, teaching, verifying
 from edgefsl_runtime.server.http.schemas import Failure
 from edgefsl_runtime.server.http.uploads import UploadLimiter
 from edgefsl_runtime.server.service import Service
@@ -40,7 +40,7 @@ def create_app(service: Service, access: Access) -> ASGIApp:
     app.state.service, app.state.limiter = service, UploadLimiter()
     app.state.checks = gallery.Checks(service.recognizer)
     described = [Depends(HTTPBearer(auto_error=False))] if access.token else []  # for OpenAPI; the middleware checks
-    routers = [each.router for each in (teaching, gallery, verifying, live, counting)]
+    routers = [each.router for each in (teaching, gallery, fields, verifying, live, counting)]
     for router in (photos.asking, photos.teaching, *routers):
         app.include_router(router, dependencies=described)
     for kind in (EdgeFSLError, HTTPException, RequestValidationError, ClientDisconnect, OSError):

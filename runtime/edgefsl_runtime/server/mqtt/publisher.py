@@ -55,6 +55,7 @@ class Publisher:
             state = {
                 "source": camera.name,
                 "label": present[-1].label if present else None,
+                "data": present[-1].data if present else {},
                 "labels": [event.label for event in present],
                 "count": len(present),
             }

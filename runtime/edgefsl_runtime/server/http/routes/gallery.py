@@ -40,14 +40,15 @@ class Checks:
 
 @router.get("")
 def list_objects(service: TheService) -> dict[str, Any]:
-    """Every object with the digests of its views, the views of the empty scene, and what undo and redo would do."""
+    """Every object with its fields and views' digests, the empty scene's views, and what undo and redo would do."""
     gallery = service.recognizer.gallery
     with gallery.snapshot() as revision:
         digests, undo, redo = gallery.digests_by_name(), gallery.last_change(), gallery.last_change("redo")
+        data = gallery.all_fields()
     _, empty = digests.pop(EMPTY_SCENE, ([], []))
     base_classes = set(service.recognizer.model.manifest.base_classes)
     objects = [
-        {"name": name, "shots": len(views), "views": views, "negatives": negatives}
+        {"name": name, "shots": len(views), "views": views, "negatives": negatives, "data": data.get(name, {})}
         for name, (views, negatives) in digests.items()
         if views or name in base_classes  # negatives alone make no object
     ]
@@ -72,7 +73,7 @@ def view_picture(service: TheService, digest: str) -> Response:
 @router.post("/rename")
 def rename(service: TheService, renaming: Renaming) -> dict[str, str]:
     """Give an object another name."""
-    with _editing(service.recognizer) as gallery:
+    with editing(service.recognizer) as gallery:
         gallery.rename(renaming.old, renaming.new, merge=renaming.merge)
     return {"renamed": renaming.old, "to": renaming.new}
 
@@ -81,7 +82,7 @@ def rename(service: TheService, renaming: Renaming) -> dict[str, str]:
 def forget(service: TheService, forgetting: Forgetting) -> dict[str, Any]:
     """Remove an object, one of its views, or the empty scene."""
     name = forgetting.checked_name()
-    with _editing(service.recognizer) as gallery:
+    with editing(service.recognizer) as gallery:
         gallery.forget(name or EMPTY_SCENE, view=forgetting.view, purge=forgetting.purge)
     return {"forgot": name, "view": forgetting.view, "purged": forgetting.purge}
 
@@ -97,7 +98,7 @@ def preview_undo(service: TheService) -> dict[str, Any]:
 @router.post("/undo")
 def undo(service: TheService, undoing: Undoing | None = None, received: bool = False) -> dict[str, str | None]:
     """Take this device's last change back, or with `received` the last that came from another device."""
-    with _editing(service.recognizer) as gallery:
+    with editing(service.recognizer) as gallery:
         undone = gallery.undo(revision=undoing.revision if undoing else None, received=received)
     return {"undid": undone, "message": describe_undo(undone)}
 
@@ -105,13 +106,13 @@ def undo(service: TheService, undoing: Undoing | None = None, received: bool = F
 @router.post("/redo")
 def redo(service: TheService, redoing: Undoing | None = None) -> dict[str, str]:
     """Bring back what undo took last."""
-    with _editing(service.recognizer) as gallery:
+    with editing(service.recognizer) as gallery:
         redone = gallery.redo(revision=redoing.revision if redoing else None)
     return {"redid": redone, "message": f"Redid: {redone}."}
 
 
 @contextmanager
-def _editing(recognizer: Recognizer) -> Iterator[Gallery]:
+def editing(recognizer: Recognizer) -> Iterator[Gallery]:
     """An edit is answered once every later request will show it. The cameras go on meanwhile, with the old head."""
     yield recognizer.gallery
     recognizer.refresh()

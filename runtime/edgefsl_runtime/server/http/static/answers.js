@@ -1,6 +1,7 @@
 // The answer for the frame on show, its top candidates, and confirming or correcting it.
 
 import { ask, form, viewUrl } from "./api.js";
+import { showFields } from "./fields/fields.js";
 import { refreshGallery, undoer } from "./gallery.js";
 import { inPicture, stage } from "./stage.js";
 import { learn } from "./teach.js";
@@ -68,6 +69,7 @@ function render() {
   $("choices").hidden = !tie;
   $("candidates").hidden = Boolean(tie);
   $("label").classList.toggle("nameless", !prediction?.label);
+  showFields(prediction?.data);
   $("wrong").hidden = !prediction;
   $("wrong").firstChild.data = prediction?.label ? "Wrong?" : tie ? "Other" : "Name it";
   const rows = (prediction?.candidates ?? []).slice(0, CANDIDATES).map(({ label, score }) => {

@@ -1,6 +1,7 @@
 // The gallery: thumbnails, edits, undo and redo, and the warnings of `gallery check`.
 
 import { ask, viewUrl } from "./api.js";
+import { fieldsForm, openFieldSheet } from "./fields/fields.js";
 import { $, closeSheet, h, nameForm, openSheet, plural, reporting, showList, toast } from "./ui.js";
 
 const MOST_SHOWN = 120; // the rest are a search away
@@ -53,7 +54,7 @@ function render() {
   showList($("objects"), matching.slice(0, MOST_SHOWN), (each) => each, card);
   const count = gallery.objects.length;
   $("count").textContent = matching.length > MOST_SHOWN ? `${MOST_SHOWN} of ${count}` : count || "";
-  $("calibration").hidden = !count;
+  $("calibration").hidden = $("field-sheet").hidden = !count;
   $("search").hidden = count < 12 && !query;
   $("undo").hidden = gallery.undo === null && gallery.redo === null; // or Redo would slide under the pointer
   $("undo").disabled = gallery.undo === null;
@@ -101,7 +102,7 @@ async function edit(path, body, outcome) {
 function openObject(name) {
   const entry = entries().find((each) => each.name === name);
   if (!entry) return closeSheet();
-  const { views, negatives = [] } = entry;
+  const { views, negatives = [], data = {} } = entry;
   const removable = (view) => {
     const onclick = reporting(async () => {
       await edit("forget", { ...subjectOf(name), view }, `Removed a view of ${titleOf(name)}.`);
@@ -114,7 +115,8 @@ function openObject(name) {
   const rename = reporting(async (typed) => {
     const to = typed.trim().normalize();
     const merge = gallery.objects.some((each) => each.name === to);
-    if (to === name || (merge && !confirm(`Another object is called ${to}. Join the two?`))) return;
+    const rule = Object.keys(data).length ? ` Where their fields differ, those of ${to} stay.` : "";
+    if (to === name || (merge && !confirm(`Another object is called ${to}. Join the two?${rule}`))) return;
     await edit("rename", { old: name, new: to, merge }, `Renamed ${name} to ${to}.`);
     closeSheet();
   });
@@ -122,6 +124,10 @@ function openObject(name) {
     await edit("forget", subjectOf(name), `Forgot ${titleOf(name)}.`);
     closeSheet();
   });
+  const saveFields = async (edits) => {
+    await edit("data", { name, data: edits }, `Saved the fields of ${name}.`);
+    closeSheet();
+  };
   const addViews = () => {
     closeSheet();
     $("name").value = name;
@@ -132,6 +138,7 @@ function openObject(name) {
     titleOf(name),
     h("div.views", {}, views.map(removable)),
     negatives.length > 0 && [h("h3", {}, "What it is not"), h("div.views", {}, negatives.map(removable))],
+    name !== null && views.length > 0 && fieldsForm(data, gallery.objects, saveFields),
     name !== null && nameForm({ value: name, label: "New name", action: "Rename", onname: rename }),
     h(
       "div.row",
@@ -143,6 +150,7 @@ function openObject(name) {
 }
 
 $("search").oninput = render;
+$("field-sheet").onclick = () => openFieldSheet(() => refreshGallery().then(() => undoer()));
 $("redo").onclick = reporting(async () => {
   const redone = await ask("gallery/redo", { revision: gallery.revision }).finally(refreshGallery);
   toast(redone.message);

@@ -180,7 +180,7 @@ class Exchange:
                 self._staged = {}
                 self._look()
                 news = newer(news, self._own)
-        self._behind = len(news)
+        self._behind = sum(not each.field for each in news.values())  # a field may wait for its object for ever
 
     def _ask_for(self, lacking: set[str], news: Ledger) -> None:
         for digest in self._asked - lacking:

@@ -10,6 +10,8 @@ from pydantic import BaseModel, Field
 from edgefsl_runtime.classifier.view import digest_of
 from edgefsl_runtime.embedding.views import PICTURE_SIDE, Shot
 from edgefsl_runtime.errors import InputError
+from edgefsl_runtime.gallery.fields.editing import check_value, clean_key
+from edgefsl_runtime.gallery.fields.versions import FIELD, FieldValue
 from edgefsl_runtime.gallery.ledger import Entry, Ledger, Pairing
 from edgefsl_runtime.gallery.store import EMPTY_SCENE
 from edgefsl_runtime.results.names import clean_name
@@ -28,13 +30,25 @@ class _Message(BaseModel):
     gone: dict[_Hash, _Version]
     wanted: list[_Hash]
     """Pictures that the sender needs and the broker lacks."""
+    # Release 0.2.0 passes over these two.
+    fields: list[tuple[str, str, str, _Version]] = []
+    """Name, key, value, version."""
+    fields_gone: dict[_Hash, _Version] = {}
 
 
 def write_ledger(ledger: Ledger, wanted: Iterable[str] = ()) -> bytes:
     entries = sorted(ledger.items())
     present = [(it.name, it.negative, it.digest, entry.version) for _, entry in entries if (it := entry.pairing)]
-    gone = {key: entry.version for key, entry in entries if not entry.pairing}
-    return _Message(format=1, present=present, gone=gone, wanted=sorted(wanted)).model_dump_json().encode()
+    gone = {key: entry.version for key, entry in entries if not (entry.pairing or entry.field)}
+    message = _Message(
+        format=1,
+        present=present,
+        gone={key: version for key, version in gone.items() if not key.startswith(FIELD)},
+        wanted=sorted(wanted),
+        fields=[(*entry.field, entry.version) for _, entry in entries if entry.field],
+        fields_gone={key.removeprefix(FIELD): version for key, version in gone.items() if key.startswith(FIELD)},
+    )
+    return message.model_dump_json(exclude_defaults=True).encode()
 
 
 def parse_ledger(payload: bytes) -> tuple[Ledger, list[str]]:
@@ -50,7 +64,14 @@ def parse_ledger(payload: bytes) -> tuple[Ledger, list[str]]:
     for name, negative, digest, version in message.present:
         pairing = Pairing(name, negative, digest)
         ledger[pairing.key] = Entry(version, pairing)
-    if any(entry.version % 2 != bool(entry.pairing) for entry in ledger.values()):
+    ledger |= {FIELD + key: Entry(version) for key, version in message.fields_gone.items()}
+    for name, key, value, version in message.fields:
+        check_value(key, value)
+        field = FieldValue(name, key, value)
+        if (clean_name(name), clean_key(key)) != (name, key):
+            raise InputError("a field in it is not in its plain form")
+        ledger[field.key] = Entry(version, field=field)
+    if any(entry.version % 2 != bool(entry.pairing or entry.field) for entry in ledger.values()):
         raise InputError("its versions contradict it")
     return ledger, message.wanted
 

@@ -6,6 +6,7 @@ Brokers limit a message to a megabyte or two, and hang up on a larger one. An ed
 import itertools
 from collections.abc import Mapping
 
+from edgefsl_runtime.gallery.fields.versions import FIELD
 from edgefsl_runtime.gallery.ledger import Entry, Ledger, newer
 
 PAGE_BYTES = 256 * 2**10
@@ -32,10 +33,10 @@ def revise(pages: Mapping[int, Ledger], ledger: Ledger) -> dict[int, Ledger]:
 
 
 def _cut(entries: Ledger) -> list[Ledger]:
-    """Pairings come before those that were broken, so that a renamed view is never without a name."""
+    """Pairings come before those that were broken, so that a renamed view is never without a name. Fields follow."""
     parts: list[Ledger] = []
     room = 0
-    for key, entry in sorted(entries.items(), key=lambda item: item[1].pairing is None):
+    for key, entry in sorted(entries.items(), key=lambda item: (item[0].startswith(FIELD), item[1].version % 2 == 0)):
         if (room := room - _bytes(entry)) < 0:
             parts.append({})
             room = PAGE_BYTES - _bytes(entry)
@@ -49,4 +50,6 @@ def _size(page: Ledger) -> int:
 
 def _bytes(entry: Entry) -> int:
     """About what it takes in a message."""
+    if entry.field:
+        return 40 + len("".join(entry.field).encode())
     return 65 + len(entry.pairing.name.encode()) if entry.pairing else 55
