@@ -16,8 +16,9 @@ from benchmarks.tasks import TASKS, Task, mean_top1
 from edgefsl import Recognizer
 from edgefsl_runtime.classifier.rule import Rule
 from edgefsl_runtime.common.stopwatch import race
-from edgefsl_runtime.model.presets import PRESETS
 
+PRESETS = ("fast", "default", "dinov2-mobilenetv3-224")
+"""Those of one network. `benchmarks.cascade` measures `accurate`."""
 SHOTS = (1, 5)
 OURS, THEIRS = "#0b6e4f", "#777777"
 

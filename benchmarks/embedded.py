@@ -88,7 +88,7 @@ def load_tasks(data: Path, model: str, names: Sequence[str] = TASKS) -> list[Emb
             return EmbeddedTask(task.name, recognizer.model, views, queries, task.truth, strangers, blanks)
 
         strangers = cached("strangers", lambda: recognizer.embed(list_photos(data / "strangers")))
-        blanks = recognizer.embed(_blanks())
+        blanks = recognizer.embed(blank_pictures())
         return [embed(Task.load(data, name)) for name in names]
 
 
@@ -111,7 +111,7 @@ def turned_queries(data: Path, task: EmbeddedTask, *, right_angles: bool) -> np.
     return cached_array(task.queries.tobytes(), f"turned-{right_angles}", embed)
 
 
-def _blanks() -> list[np.ndarray]:
+def blank_pictures() -> list[np.ndarray]:
     rng = np.random.default_rng(0)
     greys = [np.full((64, 64, 3), level, np.uint8) for level in (0, 5, 128, 255)]
     noises = [rng.integers(0, 256, (side, side, 3), np.uint8) for side in (32, 200, 480, 900)]

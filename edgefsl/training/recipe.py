@@ -22,6 +22,7 @@ VARIANTS: dict[str, tuple[str, ...]] = {
     "relation": ("softmax", "mse"),
     "maml": ("second-order", "first-order"),
 }
+_IN_PLACE_OF_CASCADES = {"siglip2-mobilenetv3-192": "dinov2-mobilenetv3-224"}  # a cascade has no base classes
 _NOT_FOR_PRESETS = ("matching", "relation", "maml")  # they have no fixed embedding, so no device runs them
 
 
@@ -89,7 +90,8 @@ class Recipe:
         name = self.backbone
         if name == "auto":
             name = PLAIN_BACKBONE if self.size or self._against_presets() else "default"
-        return replace(self, backbone=PRESETS.get(name, name))
+        name = PRESETS.get(name, name)
+        return replace(self, backbone=_IN_PLACE_OF_CASCADES.get(name, name))
 
     def _against_presets(self) -> str | None:
         if self.method in _NOT_FOR_PRESETS:

@@ -12,6 +12,8 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import nn
 from torch.nn import functional
 
+_HEAD_WIDTH = 64
+
 
 def _bell(side: int, width: float) -> torch.Tensor:
     """(side²,) weights that sum to one and fall off from the middle of a square."""
@@ -72,6 +74,66 @@ class ClassToken(nn.Module):
         patches = trunk.patch_embed.proj(images).flatten(2).transpose(1, 2) + positions
         first = (trunk.cls_token + trunk.pos_embed[:, :1]).expand(images.shape[0], -1, -1)
         return trunk.norm(trunk.blocks(torch.cat([first, patches], dim=1))[:, 0])
+
+
+class AttentionPooling(nn.Module):
+    """The pooled output of SigLIP 2's image tower (Tschannen et al. 2025), with the publisher's names for its weights.
+
+    The picture is enlarged to the tower's own size, which measured better than resampling the tower's positions.
+    """
+
+    def __init__(self, *, own_size: int = 224, width: int = 768, depth: int = 12) -> None:
+        super().__init__()
+
+        def group(**members: nn.Module) -> Any:
+            return nn.ModuleDict(members)
+
+        def norm() -> nn.Module:
+            return nn.LayerNorm(width, eps=1e-6)
+
+        def mlp() -> nn.Module:
+            return timm.layers.Mlp(width, 4 * width, act_layer=timm.layers.GELUTanh)
+
+        def layer() -> nn.Module:
+            projections = {f"{name}_proj": nn.Linear(width, width) for name in ("q", "k", "v", "out")}
+            return group(layer_norm1=norm(), self_attn=group(**projections), layer_norm2=norm(), mlp=mlp())
+
+        head = group(attention=nn.MultiheadAttention(width, width // _HEAD_WIDTH), layernorm=norm(), mlp=mlp())
+        head.probe = nn.Parameter(torch.zeros(1, 1, width))
+        tower = group(
+            embeddings=group(
+                patch_embedding=nn.Conv2d(3, width, 16, stride=16),
+                position_embedding=nn.Embedding((own_size // 16) ** 2, width),
+            ),
+            encoder=group(layers=nn.ModuleList(layer() for _ in range(depth))),
+            post_layernorm=norm(),
+            head=head,
+        )
+        self.trunk, self.own_size = group(vision_model=tower), own_size
+        # From ImageNet's normalisation to the tower's, which runs from -1 to 1.
+        self.gain = nn.Buffer(2 * torch.tensor(IMAGENET_DEFAULT_STD)[:, None, None], persistent=False)
+        self.shift = nn.Buffer(2 * torch.tensor(IMAGENET_DEFAULT_MEAN)[:, None, None] - 1, persistent=False)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        tower = self.trunk.vision_model
+        pixels = functional.interpolate(images * self.gain + self.shift, (self.own_size,) * 2, mode="bicubic")
+        tokens = tower.embeddings.patch_embedding(pixels).flatten(2).transpose(1, 2)
+        tokens = tokens + tower.embeddings.position_embedding.weight
+        for layer in tower.encoder.layers:
+            normed, own = layer.layer_norm1(tokens), layer.self_attn
+            tokens = tokens + own.out_proj(_attend(own.q_proj(normed), own.k_proj(normed), own.v_proj(normed)))
+            tokens = tokens + layer.mlp(layer.layer_norm2(tokens))
+        head, tokens = tower.head, tower.post_layernorm(tokens)
+        inputs = (head.probe.expand(images.shape[0], -1, -1), tokens, tokens)
+        weights, biases = head.attention.in_proj_weight.chunk(3), head.attention.in_proj_bias.chunk(3)
+        pooled = head.attention.out_proj(_attend(*map(functional.linear, inputs, weights, biases)))
+        return (pooled + head.mlp(head.layernorm(pooled)))[:, 0]
+
+
+def _attend(queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """Attention with as many heads as fit the width. All are (N, tokens, width)."""
+    heads = [each.unflatten(2, (-1, _HEAD_WIDTH)).transpose(1, 2) for each in (queries, keys, values)]
+    return functional.scaled_dot_product_attention(heads[0], heads[1], heads[2]).transpose(1, 2).flatten(2)
 
 
 class ColourCue(nn.Module):

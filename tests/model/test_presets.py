@@ -19,13 +19,21 @@ def offline(*arguments, **options):
     raise ConnectionError
 
 
-@pytest.mark.parametrize("name", presets.PRESETS)
+@pytest.mark.parametrize("name", sorted(folder.name for folder in presets.PRESET_FOLDER.iterdir()))
 def test_each_preset_assembles_and_matches_its_reference_vectors(name):
     with Recognizer(name, device="cpu") as recognizer:
-        assert recognizer.embedder.check() > 0.9999
+        assert recognizer.embedder.check() > 0.9999  # opening has checked a cascade's large network
 
 
-@pytest.mark.parametrize("folder", sorted(presets.PRESET_FOLDER.iterdir()), ids=lambda folder: folder.name)
+def test_the_cascades_small_network_is_the_default():
+    small, default = (presets.PRESET_FOLDER / presets.PRESETS[name] for name in ("accurate", "default"))
+    for file in ("model.onnx", "arrays.safetensors", "weights.json"):
+        assert (small / file).read_bytes() == (default / file).read_bytes()
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(each.parent for each in presets.PRESET_FOLDER.rglob("model.onnx")), ids=lambda folder: folder.name
+)
 def test_the_package_holds_no_weights(folder):
     assert sum(len(tensor.raw_data) for tensor in onnx.load(folder / "model.onnx").graph.initializer) < 20_000
     assert json.loads((folder / "manifest.json").read_text())["licence"] == "apache-2.0"

@@ -63,7 +63,7 @@ def test_every_preset_can_be_built_with_no_download(name, monkeypatch):
     ("options", "backbone"),
     [
         ({}, PRESETS["default"]),
-        ({"backbone": "accurate", "freeze": True}, PRESETS["accurate"]),
+        ({"backbone": "accurate", "freeze": True}, "dinov2-mobilenetv3-224"),
         ({"size": 96}, PLAIN_BACKBONE),
         ({"pretrained": False}, PLAIN_BACKBONE),
         ({"method": "relation"}, PLAIN_BACKBONE),

@@ -78,18 +78,21 @@ def fit_head(
         negatives, owners = np.vstack([negatives, decoys]), np.append(owners, np.full(len(decoys), EVERY_OBJECT))
     shots = np.array([*(each.shots for each in taught.objects), *[np.inf] * len(kept)])
     statistics = describe_classes(evidence, shots, np.array([name in taught.outlined for name in names], np.float32))
-    return Fit(Head(names, space, classes.rows, negatives, owners, _decider(classes.rows, statistics, rule)), evidence)
+    decider = make_decider(classes.rows, statistics, rule)
+    return Fit(Head(names, space, classes.rows, negatives, owners, decider), evidence)
 
 
-def least_confidence(rule: Rule) -> float:
+def least_confidence(rule: Rule, *, joined: bool = False) -> float:
     """The operating point: from which confidence a name is given."""
-    usual = shipped_coefficients(metric=rule.metric is not None).least_confidence_at
+    usual = shipped_coefficients(metric=rule.metric is not None, joined=joined).least_confidence_at
     return (rule.calibrated or usual(0.5)) if rule.strictness is None else usual(rule.strictness)
 
 
-def _decider(rows: np.ndarray, statistics: ClassStatistics, rule: Rule) -> Decider:
-    coefficients = shipped_coefficients(metric=rule.metric is not None)
-    return Decider(rows, statistics, coefficients, least_confidence=least_confidence(rule), threshold=rule.threshold)
+def make_decider(rows: np.ndarray, statistics: ClassStatistics, rule: Rule, *, joined: bool = False) -> Decider:
+    """`joined` is for a cascade's whole vectors."""
+    coefficients = shipped_coefficients(metric=rule.metric is not None, joined=joined)
+    least = least_confidence(rule, joined=joined)
+    return Decider(rows, statistics, coefficients, least_confidence=least, threshold=rule.threshold)
 
 
 def attend(model: Model, shots: np.ndarray) -> np.ndarray:

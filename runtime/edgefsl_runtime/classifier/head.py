@@ -14,7 +14,7 @@ EVERY_OBJECT = -1
 PADDING_SCORE = -1000.0  # far below any cosine
 TOP_NEGATIVES = 4
 """How many negatives a ranking of the best few classes holds."""
-DOUBT = (0.1, 0.85)
+DOUBT = (0.05, 0.85)
 """Between these confidences a cascade asks its large network. `benchmarks.cascade` shows what others would give."""
 
 

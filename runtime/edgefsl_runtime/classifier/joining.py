@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgefsl_runtime.classifier.confidence import Coefficients, Decider, shipped_coefficients
-from edgefsl_runtime.classifier.fitting import fit_head
+from edgefsl_runtime.classifier.fitting import fit_head, make_decider
 from edgefsl_runtime.classifier.head import Head
 from edgefsl_runtime.classifier.rule import Rule
 from edgefsl_runtime.classifier.support_set import SupportSet, summarise
@@ -66,24 +65,19 @@ def join_support(
     taught: SupportSet, objects: Mapping[str, LargeRows], negatives: Mapping[str | None, LargeRows]
 ) -> SupportSet:
     """The same objects, in the same order, as whole vectors."""
-    return SupportSet(
-        [replace(each, vectors=join(each.vectors, objects[each.name].summary())) for each in taught.objects],
-        [
+    return replace(
+        taught,
+        objects=[replace(each, vectors=join(each.vectors, objects[each.name].summary())) for each in taught.objects],
+        sample=[
             join(views, objects[each.name].views(len(views)))
             for each, views in zip(taught.objects, taught.sample, strict=False)
         ],
-        {name: join(views, negatives[name].views(len(views))) for name, views in taught.negatives.items()},
+        negatives={name: join(views, negatives[name].views(len(views))) for name, views in taught.negatives.items()},
     )
 
 
-def fit_joined_head(
-    joined: SupportSet, model: Model, rule: Rule, least_confidence: float, coefficients: Coefficients | None = None
-) -> Head:
-    """A head for whole vectors. It takes the small head's `least_confidence`, so that a cascade has one strictness."""
+def fit_joined_head(joined: SupportSet, model: Model, rule: Rule) -> Head:
+    """A head for whole vectors, which decides with coefficients of its own."""
     head = fit_head(joined, joined_model(model), rule).head
     assert head.decider is not None
-    coefficients = coefficients or shipped_coefficients(metric=rule.metric is not None, joined=True)
-    decider = Decider(
-        head.rows, head.decider.statistics, coefficients, least_confidence=least_confidence, threshold=rule.threshold
-    )
-    return replace(head, decider=decider)
+    return replace(head, decider=make_decider(head.rows, head.decider.statistics, rule, joined=True))

@@ -67,9 +67,7 @@ class JoinedHeads:
 
         objects = {name: LargeRows(stack(plain[name, False]), stack(decoys[name])) for name in head.names}
         negatives = {name: LargeRows(rows := stack(plain[name or "", True]), rows[0]) for name in taught.negatives}
-        assert head.decider is not None
-        model, least = self._cascade.small.model, head.decider.least_confidence
-        joined = fit_joined_head(join_support(taught, objects, negatives), model, rule, least)
+        joined = fit_joined_head(join_support(taught, objects, negatives), self._cascade.small.model, rule)
         release_freed_memory()
         return joined
 

@@ -21,7 +21,7 @@ WEIGHTS_FILE = "weights.json"
 PRESETS = {
     "fast": "mobilenetv4-176",
     "default": "mobilenetv3-192",
-    "accurate": "dinov2-mobilenetv3-224",
+    "accurate": "siglip2-mobilenetv3-192",
     "oriented": "mobilenetv3-oriented-192",
 }
 
