@@ -83,6 +83,10 @@ def test_enroll_teaches_a_running_server(edgefsl, serve, camera, tmp_path):
     taught = edgefsl("enroll", "--folders", tmp_path / "shop", *remote, "--json")
     assert [(each["name"], each["views"]) for each in taught.records] == [("bolt", 2), ("nut", 1)]
     assert "bolt/empty.jpg" in taught.err and "bolt/lost.jpg" in taught.err
+    [labelled] = save_photos(tmp_path / "set", [picture(6)])
+    labelled.with_suffix(".txt").write_text("0 0.5 0.5 0.5 0.5")
+    labelled.with_name("classes.txt").write_text("washer")
+    assert edgefsl("enroll", "--folders", labelled.parent, *remote, "--json").records[0]["name"] == "washer"
     assert "the empty scene" in edgefsl("enroll", "--empty", *remote, "--roi", "0,0,50,50").out
     assert not (tmp_path / "gallery.db").exists()
     assert "no such camera" in edgefsl("enroll", "mug", "--camera", 5, *remote, status=1).err
