@@ -72,4 +72,11 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module("importlib.metadata").version("edgefsl")
     if name not in _MODULES:
         raise AttributeError(f"module 'edgefsl' has no attribute {name!r}")
-    return getattr(importlib.import_module(_MODULES[name]), name)
+    try:
+        return getattr(importlib.import_module(_MODULES[name]), name)
+    except ModuleNotFoundError:
+        raise
+    except ImportError as error:  # a library that is there and does not load, as OpenCV without libGL
+        from edgefsl_runtime.common.repairs import explain_failure
+
+        raise ImportError(explain_failure(error.name or "A library", error), name=error.name) from error

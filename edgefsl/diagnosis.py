@@ -15,6 +15,7 @@ from edgefsl_runtime.backends.ort.session import import_onnxruntime
 from edgefsl_runtime.common.repairs import (
     explain_failure,
     find_clash,
+    find_cudnn_clash,
     install_extra,
     installed_version,
 )
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 _LISTED = ("numpy", "cv2", "onnx", "av", "PIL.Image", "onnxruntime")
 _ESSENTIAL = ("safetensors.numpy", "platformdirs", "filelock", "psutil", "tqdm")
-_FOR_SOME_COMMANDS = ("huggingface_hub", "pillow_heif", "fastapi", "uvicorn", "paho.mqtt.client", "prometheus_client")
+_FOR_SOME_COMMANDS = ("huggingface_hub", "pi_heif", "fastapi", "uvicorn", "paho.mqtt.client", "prometheus_client")
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ def diagnose(*, model: str | None, gallery: str | None, device: str) -> Iterator
         if (finding.subject, finding.status) == ("numpy", "problem"):  # the others then fail for its sake
             return
     yield from _check_libraries(_FOR_SOME_COMMANDS)
+    if clash := find_cudnn_clash():
+        yield Finding("problem", "cudnn", clash)
     if not usable:
         return
     has_torch = installed_version("torch") and installed_version("timm")

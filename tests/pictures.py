@@ -1,5 +1,7 @@
 """Pictures and clips that the tests render for themselves."""
 
+import io
+
 import cv2
 import numpy as np
 
@@ -34,3 +36,15 @@ def save_clip(path, frames, fps=30):
         for index, frame in enumerate(frames):
             recorder.write(frame, index / fps)
     return path
+
+
+def encoded(photo, kind, **options):
+    """A PIL image as a file's bytes. The HEIF encoder is not registered, so that edgefsl's own decoder reads them."""
+    content = io.BytesIO()
+    if kind == "HEIF":
+        import pillow_heif
+
+        pillow_heif.from_pillow(photo).save(content, **options)
+    else:
+        photo.save(content, kind, **options)
+    return content.getvalue()

@@ -63,3 +63,18 @@ def test_doctor_says_of_a_missing_display_what_show_would(edgefsl, tiny_model, m
     monkeypatch.setattr("edgefsl_runtime.display.window.window_problem", lambda: "There is no display.")
     found = edgefsl("doctor", "--model", tiny_model, "--json").records
     assert {"status": "note", "subject": "window", "detail": "There is no display."} in found
+
+
+def test_two_cudnns_are_found(monkeypatch):
+    installed = {"nvidia-cudnn-cu12"}
+    monkeypatch.setattr(repairs, "installed_version", installed.__contains__)
+    assert repairs.find_cudnn_clash() is None
+    installed.add("nvidia-cudnn-cu13")
+    assert "uninstall -y nvidia-cudnn-cu12 nvidia-cudnn-cu13 && " in repairs.find_cudnn_clash()
+
+
+def test_python_gets_the_repair_for_a_missing_libgl_too(tmp_path):
+    (tmp_path / "cv2.py").write_text(BREAKAGES["no libGL"][1])
+    words = [sys.executable, "-c", "from edgefsl import Recognizer"]
+    failure = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert "apt install libgl1" in failure.splitlines()[-1]

@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
-import pillow_heif
 from PIL import Image
 
 from edgefsl import Recognizer
@@ -17,7 +16,7 @@ from edgefsl_runtime.server.http import auth as access
 from edgefsl_runtime.server.http.schemas import Teaching
 from edgefsl_runtime.sources.photos import read_photo
 from edgefsl_runtime.sources.source import parse_source
-from tests.pictures import save_clip, save_photos
+from tests.pictures import encoded, save_clip, save_photos
 from tests.server.rig import eventually, picture, png
 
 
@@ -109,7 +108,6 @@ def test_red_and_blue_stay_apart_as_a_lent_frame_a_served_clip_and_a_viewers_pic
 
 
 def test_every_kind_of_photo_is_read_whatever_it_is_called(server):
-    pillow_heif.register_heif_opener()
     server.enroll("other", picture(3))
     plain = Image.fromarray(picture(2)[..., ::-1]).convert("L")
     server.enroll("mug", np.asarray(plain))
@@ -117,8 +115,7 @@ def test_every_kind_of_photo_is_read_whatever_it_is_called(server):
     copies += [(plain.convert("RGB"), kind) for kind in ("WEBP", "AVIF", "HEIF")]
     copies += [(plain.convert("CMYK"), "JPEG"), (Image.fromarray(np.asarray(plain).astype(np.uint16) * 257), "TIFF")]
     for (copy, kind), name in zip(copies, ["a.JPG", "b.txt", "../苹果"] * 3, strict=True):
-        copy.save(content := io.BytesIO(), kind, quality=95)
-        answer = server.post("predict", files={"image": (name, content.getvalue())})
+        answer = server.post("predict", files={"image": (name, encoded(copy, kind, quality=95))})
         assert (answer["source"], answer["predictions"][0]["label"]) == (name, "mug"), (copy.mode, kind)
 
 

@@ -128,6 +128,28 @@ def test_a_csi_camera_or_a_missing_one_names_the_source_to_use(tiny, tmp_path, m
             list(tiny.stream(source))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="V4L2 paths")
+def test_only_capture_devices_are_offered(tiny, tmp_path, monkeypatch):
+    devices = {
+        "video0": ("USB camera", 0x04200001),
+        "video1": ("a camera's metadata", 0x04A00000),
+        "video10": ("some decoder", 0x04204000),
+        "video13": ("some display", 0x04200002),
+        "video14": ("bcm2835-isp-capture0", 0x04200001),
+    }
+    for node, (name, flags) in devices.items():
+        (tmp_path / "sys" / node).mkdir(parents=True)
+        (tmp_path / "sys" / node / "name").write_text(name)
+        (tmp_path / "sys" / node / "index").write_text("0")
+        (tmp_path / node).write_bytes(bytes(88) + flags.to_bytes(4, sys.byteorder) + bytes(12))
+    monkeypatch.setattr(camera, "V4L_DEVICES", tmp_path / "sys")
+    monkeypatch.setattr(camera, "NODES", tmp_path)
+    monkeypatch.setattr("fcntl.ioctl", lambda device, request, answer: device.read(len(answer)))
+    assert list(camera.list_cameras().values()) == ["USB camera"]
+    with pytest.raises(SourceError, match=r"There is no camera 10\. Try /dev/"):
+        list(tiny.stream(Source(Kind.CAMERA, str(tmp_path / "video10"), "10")))
+
+
 def test_spoilt_frames_are_passed_over_and_a_silent_camera_is_offline_until_it_speaks(tiny, monkeypatch):
     class Hanging(StubbornCapture):
         def grab(self):

@@ -1,11 +1,10 @@
 import numpy as np
-import pillow_heif
 import pytest
 from PIL import Image
 
 from edgefsl import SourceError
 from edgefsl_runtime.sources.photos import list_photos, load_image, read_photo, read_photo_and_size
-from tests.pictures import photos, save_photos
+from tests.pictures import encoded, photos, save_photos
 
 BGR = photos("can", 1)[0][:, 40:]
 RGB = Image.fromarray(BGR[..., ::-1])
@@ -38,8 +37,7 @@ def test_every_exif_orientation_comes_out_upright(tmp_path, orientation, suffix)
     ],
 )
 def test_formats_give_the_plain_picture(tmp_path, name, mode, kind):
-    pillow_heif.register_heif_opener()
-    (RGB.quantize() if mode == "P" else RGB.convert(mode)).save(tmp_path / name, kind)
+    (tmp_path / name).write_bytes(encoded(RGB.quantize() if mode == "P" else RGB.convert(mode), kind))
     assert list_photos(tmp_path) == [tmp_path / name]
     assert difference(read_photo(tmp_path / name), BGR) < 3
 

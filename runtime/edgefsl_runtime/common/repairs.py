@@ -38,6 +38,15 @@ def find_clash(module: str) -> str | None:
     return f"{' and '.join(found)} overwrite each other. {_reinstall(module)}" if len(found) > 1 else None
 
 
+def find_cudnn_clash() -> str | None:
+    """Likewise for cuDNN, which onnxruntime and torch bring for different versions of CUDA if they are not matched."""
+    found = [name for name in ("nvidia-cudnn-cu12", "nvidia-cudnn-cu13") if installed_version(name)]
+    if len(found) < 2:
+        return None
+    repair = pip(f"uninstall -y {' '.join(found)}", 'install "edgefsl[cuda,train]"')
+    return f"{' and '.join(found)} overwrite each other. Run {repair}."
+
+
 def explain_failure(module: str, error: Exception) -> str:
     """The cause and the repair, for a top-level `module` that raised `error` as it was imported."""
     text = str(error).strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
@@ -48,8 +57,8 @@ def explain_failure(module: str, error: Exception) -> str:
     if any(library in text for library in _GRAPHICS_LIBRARIES):
         headless = _replace(_installed_variants("cv2"), "opencv-python-headless")
         return (
-            f"OpenCV does not load ({text.partition(':')[0]} is missing). Run `apt install libgl1 libglib2.0-0`, "
-            f"or, if no window is needed, {headless}."
+            f"OpenCV does not load ({text.partition(':')[0]} is missing). As root, run "
+            f"`apt update && apt install libgl1 libglib2.0-0`, or, if no window is needed, {headless}."
         )
     if module != "numpy" and ("multiarray failed to import" in text or "_ARRAY_API" in text):
         return f"{module} was built for NumPy 1. Run " + pip('install "numpy<2"') + "."

@@ -4,6 +4,7 @@ import itertools
 import logging
 import os
 import re
+import struct
 import sys
 import time
 from collections.abc import Generator
@@ -22,8 +23,13 @@ log = logging.getLogger(__name__)
 
 WANTED_SIZE_WH = (1280, 720)
 V4L_DEVICES = Path("/sys/class/video4linux")
+NODES = Path("/dev")
 _MOST_SPOILT = 30  # frames in a row
 _CSI_DRIVERS = re.compile(r"vi-output|unicam|rp1-cfe|imx\d+|ov\d+")
+_PI_PROCESSORS = re.compile(r"bcm2835-(codec|isp)|rpivid|rpi-hevc|pispbe")
+# From linux/videodev2.h: VIDIOC_QUERYCAP, the place of `device_caps` in its answer, and the flags there.
+_QUERY_CAPABILITIES, _CAPABILITIES = 0x80685600, struct.Struct("88xI12x")
+_CAPTURES, _MEMORY_TO_MEMORY = 0x1 | 0x1000, 0x4000 | 0x8000
 
 
 def read_camera(source: Source) -> Generator[Frame, None, None]:
@@ -52,10 +58,25 @@ def list_cameras() -> dict[str, str]:
     stable = {path.resolve().name: str(path) for path in Path("/dev/v4l/by-id").glob("*")}
     cameras = {}
     for device in sorted(V4L_DEVICES.glob("video*")):
-        if _read_attribute(device.name, "index") == "0":  # the other nodes of a camera carry metadata
+        # The other nodes of a camera carry metadata.
+        if _read_attribute(device.name, "index") == "0" and _is_camera(NODES / device.name):
             name = _read_attribute(device.name, "name")
             cameras["csi://0" if _CSI_DRIVERS.search(name) else stable.get(device.name, f"/dev/{device.name}")] = name
     return cameras
+
+
+def _is_camera(path: Path) -> bool:
+    """False for a codec or an image processor. One that this user may not ask counts, so that opening it says why."""
+    import fcntl  # Windows has none
+
+    if _PI_PROCESSORS.search(_read_attribute(path.name, "name")):  # some of these call themselves capture devices
+        return False
+    try:
+        with path.open("rb", buffering=0) as device:
+            (flags,) = _CAPABILITIES.unpack(fcntl.ioctl(device, _QUERY_CAPABILITIES, bytes(_CAPABILITIES.size)))
+    except OSError:
+        return True
+    return bool(flags & _CAPTURES) and not flags & _MEMORY_TO_MEMORY
 
 
 def _next_image(capture: cv2.VideoCapture) -> np.ndarray | None:
@@ -74,7 +95,7 @@ def _open_device(source: Source) -> cv2.VideoCapture:
     if sys.platform == "linux":
         # Resolved at each open: a stable link points to a new number after the camera is plugged in again.
         path = Path(f"/dev/video{source.location}" if source.location.isdecimal() else source.location).resolve()
-        if not path.exists():
+        if not path.exists() or not _is_camera(path):
             found = ", ".join(list_cameras())
             raise SourceError(f"There is no camera {source.name}. " + (f"Try {found}." if found else "Plug one in."))
         if _CSI_DRIVERS.search(_read_attribute(path.name, "name")):

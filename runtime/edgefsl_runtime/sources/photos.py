@@ -199,7 +199,7 @@ def _to_bgr(photo: Image.Image) -> np.ndarray:
 
 @functools.cache
 def _set_up_pillow() -> None:
-    import pillow_heif
+    import pi_heif
 
-    pillow_heif.register_heif_opener()
+    pi_heif.register_heif_opener()
     warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is checked instead

@@ -14,7 +14,7 @@ from edgefsl_runtime.backends import gpus
 from edgefsl_runtime.backends.contract import Attempts, Network
 from edgefsl_runtime.backends.fixed_shapes import FixedShapeBackend, Outcome, Step, precisions
 from edgefsl_runtime.backends.ort.session import import_onnxruntime, session_options
-from edgefsl_runtime.common.repairs import explain_missing_cuda_provider, install_extra, pip
+from edgefsl_runtime.common.repairs import explain_missing_cuda_provider, find_cudnn_clash, install_extra, pip
 from edgefsl_runtime.errors import DeviceError
 
 
@@ -89,7 +89,8 @@ class CudaBackend(FixedShapeBackend):
         session = self._onnxruntime.InferenceSession(self._graph, options, providers=providers, enable_fallback=0)
         # When the provider's libraries do not load, onnxruntime carries on with the CPU and raises nothing.
         if session.get_providers()[0] != self.provider:
-            raise DeviceError(f"onnxruntime's CUDA provider does not load. {install_extra('cuda')}")
+            repair = find_cudnn_clash() or install_extra("cuda")
+            raise DeviceError(f"onnxruntime's CUDA provider does not load. {repair}")
         session.disable_fallback()
         return session
 
