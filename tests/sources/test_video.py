@@ -28,6 +28,13 @@ def test_a_saved_video_is_ordinary_h264_with_true_times_and_colours(tmp_path):
     assert data.index(b"moov") < data.index(b"mdat")
 
 
+def test_a_tag_in_another_encoding_does_no_harm(tmp_path):
+    save_clip(path := tmp_path / "old.mp4", [scene(0)] * 2)
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", "Käse".encode("latin-1")))
+    assert len(frames_of(path)) == 2
+
+
 def test_a_recording_with_no_frame_leaves_the_old_file(tmp_path):
     (tmp_path / "old.mp4").write_bytes(b"old")
     save_clip(tmp_path / "old.mp4", [])

@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import repeat
+from typing import Any
 
 import av
 import cv2
@@ -28,6 +29,8 @@ READ_TIMEOUT = SILENCE
 _FILE_OPTIONS = {"protocol_whitelist": "file"}
 # UDP loses packets under load and smears the picture. A short probe keeps the first frame fresh.
 _STREAM_OPTIONS = {"rtsp_flags": "prefer_tcp", "analyzeduration": "200000", "fpsprobesize": "0"}
+# Before version 19, which Python 3.10 cannot have, PyAV refuses a file whose title is not UTF-8.
+_ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 _ROTATIONS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
 
 
@@ -39,7 +42,7 @@ def read_video(source: Source) -> Generator[Frame | Notice, None, None]:
             f"file:{source.location}" if is_file else source.location,
             options=_FILE_OPTIONS if is_file else _STREAM_OPTIONS,
             timeout=None if is_file else (OPEN_TIMEOUT, READ_TIMEOUT),
-            metadata_errors="replace",
+            **_ANY_METADATA,
         ) as container:
             # A recording served over HTTP has a length, and is read like a file.
             live = not is_file and not (source.location.startswith("http") and container.duration)
