@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -26,6 +27,28 @@ def test_a_second_start_needs_no_onnx_and_a_damaged_entry_is_rebuilt(tmp_path, m
     entry.write_bytes(whole[:-9])
     Recognizer(tiny_model, device="cpu").close()
     assert entry.read_bytes() == whole
+
+
+@pytest.mark.parametrize("moment", ["checked", "written"])
+def test_another_process_may_clear_out_an_entry_as_soon_as_it_is(moment, model, cache, monkeypatch):
+    def then_clear_out(step):
+        def wrapped(path, *arguments):
+            outcome = step(path, *arguments)
+            if graphs in path.parents:
+                cleared.extend(entry.unlink() for entry in list(graphs.glob("*.onnx")))
+            return outcome
+
+        return wrapped
+
+    graphs, cleared = cache.with_name("graphs").resolve(), []
+    if moment == "checked":
+        open_embedder(model, "cpu").close()
+    step = "read_bytes" if moment == "checked" else "replace"
+    monkeypatch.setattr(Path, step, then_clear_out(getattr(Path, step)))
+    with open_embedder(model, "cpu") as embedder:
+        assert embedder.check() > 0.999
+    assert cleared
+    assert all(entry.stat().st_size for entry in graphs.iterdir())
 
 
 def test_two_models_written_in_turn_to_one_path_do_not_share_an_entry(tmp_path):

@@ -25,6 +25,8 @@ def pull_preset(name: str, out: Path | None = None) -> Path:
     if out is not None:
         check_replaceable(out)
     folder = presets.cached_folder(preset)
+    if not presets.is_cached(preset):
+        presets.assemble(preset)  # not `again`, which would replace what another process has just made, and is reading
     try:
         for stage in filter(None, (model := Model.load(folder), model.large)):
             open_embedder(stage, "cpu").close()

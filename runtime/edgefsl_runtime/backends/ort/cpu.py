@@ -2,11 +2,11 @@
 
 import contextlib
 import hashlib
+import os
 import threading
 import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -63,7 +63,7 @@ class CpuBackend(Backend):
         with self._lock:
             if threads not in self._sessions:
                 try:
-                    self._sessions[threads] = cpu_session(_cached_graph(self.network), threads=threads, batch=1)
+                    self._sessions[threads] = _load(self.network, threads)
                 except (EdgeFSLError, ImportError):
                     raise
                 except Exception as error:  # nor have onnx's
@@ -72,25 +72,36 @@ class CpuBackend(Backend):
             return self._sessions[threads]
 
 
-def _cached_graph(network: Network) -> Path | bytes:
-    """The graph's file, or the graph itself if the cache cannot be used. Importing `onnx` is half of a start."""
+def _load(network: Network, threads: int) -> Any:
+    """A session, from the cache of graphs if possible. Importing `onnx` is half of a start.
+
+    Another process may clear out any entry at any moment, so nothing here counts on one staying.
+    """
+
+    def build() -> bytes:
+        return network.graph(half=False).SerializeToString()
 
     def name_of(graph: bytes) -> str:
         return f"{key}-{zlib.crc32(graph):08x}.onnx"
 
+    def from_cache() -> Any:
+        with contextlib.suppress(Exception):  # a fault that is not the cache's shows again without it
+            for entry in folder.glob(f"{key}-*"):
+                if entry.name == name_of(entry.read_bytes()):
+                    with contextlib.suppress(OSError):
+                        os.utime(entry)  # now the last to be cleared out; `touch` would bring back a lost one, empty
+                    return cpu_session(entry, threads=threads, batch=1)
+        return None
+
     key = hashlib.sha256(repr((network.sha256, network.precision, network.recipe)).encode()).hexdigest()[:32]
     folder = cache_folder() / "graphs"
+    if session := from_cache():
+        return session
+    graph = build()
     with contextlib.suppress(OSError):
-        for entry in folder.glob(f"{key}-*"):
-            if entry.name == name_of(entry.read_bytes()):
-                with contextlib.suppress(OSError):
-                    entry.touch()  # now the last to be cleared out
-                return entry
-    graph = network.graph(half=False).SerializeToString()
-    with contextlib.suppress(OSError):
-        with replacing(entry := folder / name_of(graph)) as new:
+        with replacing(folder / name_of(graph)) as new:
             new.write_bytes(graph)
+        graph = b""  # a session would keep these bytes beside its own copy
         for old in sorted(folder.glob("*.onnx"), key=lambda path: path.stat().st_mtime)[:-_GRAPHS_KEPT]:
-            old.unlink()
-        return entry
-    return graph
+            old.unlink(missing_ok=True)
+    return from_cache() or cpu_session(graph or build(), threads=threads, batch=1)
