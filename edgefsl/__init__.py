@@ -14,7 +14,7 @@ from edgefsl_runtime.errors import (
 )
 
 if TYPE_CHECKING:
-    from edgefsl_export import export_model
+    from edgefsl_export import export_model, export_recognizer
     from edgefsl_runtime.enrollment.binding import reembed
     from edgefsl_runtime.enrollment.report import EnrollReport
     from edgefsl_runtime.gallery.calibration import Calibration
@@ -40,6 +40,7 @@ _MODULES = {
     "Recognizer": "edgefsl_runtime.recognizer",
     "Result": "edgefsl_runtime.results.predictions",
     "export_model": "edgefsl_export",
+    "export_recognizer": "edgefsl_export",
     "reembed": "edgefsl_runtime.enrollment.binding",
 }
 
@@ -63,6 +64,7 @@ __all__ = [
     "SourceError",
     "TwinNameError",
     "export_model",
+    "export_recognizer",
     "reembed",
 ]
 

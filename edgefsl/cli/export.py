@@ -7,9 +7,11 @@ import click
 
 from edgefsl.cli.options import PATH, json_option
 from edgefsl.cli.output import print_outcome
+from edgefsl_runtime.common.atomic import expand_home
 
 if TYPE_CHECKING:
     from edgefsl_export import ParityReport
+    from edgefsl_export.standalone.writing import StandaloneReport
 
 # The options that each kind of source takes, beside those that all do.
 _OWN_OPTIONS = {
@@ -17,6 +19,7 @@ _OWN_OPTIONS = {
     "an ONNX file": {"size", "mean", "std", "channels", "layout", "output"},
     "a checkpoint": {"size"},
     "a preset or a model folder": set(),
+    "a gallery": {"batch", "model", "strictness", "threshold", "turns"},
 }
 
 
@@ -34,7 +37,7 @@ def _parse_colour(context: click.Context, parameter: click.Parameter, text: str 
 
 @click.command("export")
 @click.argument("source")
-@click.option("--out", required=True, type=PATH, help="The model folder to write.")
+@click.option("--out", required=True, type=PATH, help="The model folder to write, or for a gallery FILE.onnx.")
 @click.option("--format", type=click.Choice(["onnx", "engine"]), help="engine: add a TensorRT engine. [default: onnx]")
 @click.option(
     "--precision",
@@ -49,12 +52,17 @@ def _parse_colour(context: click.Context, parameter: click.Parameter, text: str 
 @click.option("--channels", type=click.Choice(["rgb", "bgr"]), help="ONNX: the order that it takes. [default: rgb]")
 @click.option("--layout", type=click.Choice(["nchw", "nhwc"]), help="ONNX: its input's axes. [default: by their sizes]")
 @click.option("--output", metavar="NAME", help="ONNX: the output that is the embedding, if it has several.")
+@click.option("--batch", type=click.IntRange(1), help="Gallery: take this many float NCHW pictures, as NPUs want.")
+@click.option("--model", metavar="DIR", help="Gallery: where its model is, if that has moved.")
+@click.option("--strictness", type=click.FloatRange(0, 1), help="Gallery: as for predict.")
+@click.option("--threshold", type=click.FloatRange(-1, 1), help="Gallery: as for predict.")
+@click.option("--turns/--no-turns", default=None, help="Gallery: as for predict.")
 @json_option
 def command(source: str, out: Path, as_json: bool, **options: Any) -> None:
     """Write a model folder for the runtime. It fails, and writes nothing, unless the result agrees with its source.
 
     SOURCE is a checkpoint (FILE.pt), timm:NAME, an ONNX embedder (FILE.onnx), a preset or a model folder.
-    The last three need no torch.
+    The last three need no torch. Nor does a gallery (FILE.db), which becomes one ONNX file that gives names.
     """
     given = {name: value for name, value in options.items() if value is not None}
     kind = _kind_of(source)
@@ -65,18 +73,24 @@ def command(source: str, out: Path, as_json: bool, **options: Any) -> None:
 
 
 def _kind_of(source: str) -> str:
-    path = Path(source)
+    from edgefsl_runtime.gallery.transfer import is_gallery
+
+    path = expand_home(source)
     if source.startswith("timm:"):
         return "timm:NAME"
+    if is_gallery(path) or (path.suffix.lower() == ".db" and not path.is_dir()):
+        return "a gallery"
     if path.suffix.lower() == ".onnx" and not path.is_dir():
         return "an ONNX file"
     is_checkpoint = path.is_file() or (path.suffix == ".pt" and not path.is_dir())
     return "a checkpoint" if is_checkpoint else "a preset or a model folder"
 
 
-def _export(kind: str, source: str, out: Path, options: dict[str, Any]) -> "ParityReport":
-    from edgefsl_export import convert_model, export_onnx, export_timm
+def _export(kind: str, source: str, out: Path, options: dict[str, Any]) -> "ParityReport | StandaloneReport":
+    from edgefsl_export import convert_model, export_onnx, export_recognizer, export_timm
 
+    if kind == "a gallery":
+        return export_recognizer(source, out, **options)
     if kind == "a checkpoint":
         from edgefsl.training.deploy import export_checkpoint
 

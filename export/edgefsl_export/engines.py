@@ -1,8 +1,9 @@
-"""Adding a TensorRT engine to a model folder."""
+"""Building TensorRT engines ahead of time."""
 
 import hashlib
 import logging
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 from edgefsl_runtime.backends import gpus
 from edgefsl_runtime.backends.tensorrt.backend import TensorRtBackend
@@ -22,15 +23,27 @@ def find_builder() -> TensorRt:
     return import_tensorrt(without_gpu=not gpus.count_gpus())
 
 
+@contextmanager
+def _builder() -> Iterator[tuple[TensorRt, str | None]]:
+    """TensorRT, and the name of the GPU that it builds for, if it needs one."""
+    if (library := find_builder()).portable:
+        yield library, None
+    else:
+        with closing(Gpu(0)) as gpu, gpu.current():
+            yield library, gpu.name
+
+
+def build_engine(spec: EngineSpec) -> bytes:
+    with _builder() as (library, _):
+        return library.build(spec)
+
+
 def add_engine(model: Model) -> tuple[str, str | None]:
     """Build the folder's engine, and test it if it runs here. Returns the TensorRT, and the GPU that verified it."""
-    library, file, half = find_builder(), EngineFile(model.folder / ENGINE_FILE), model.manifest.precision == "fp16"
+    file, half = EngineFile(model.folder / ENGINE_FILE), model.manifest.precision == "fp16"
     spec = EngineSpec.of(network := embedding_network(model), half=half)
-    with ExitStack() as resources:
-        gpu = None if library.portable else resources.enter_context(closing(Gpu(0)))
-        if gpu:
-            resources.enter_context(gpu.current())
-        key = BuildKey(spec.digest, library.version, gpu.name if gpu else None)
+    with _builder() as (library, gpu):
+        key = BuildKey(spec.digest, library.version, gpu)
         trust("engine", hashlib.sha256(build_into(file, library, spec, key)).hexdigest())
     if gpus.count_gpus():
         try:

@@ -9,6 +9,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 from edgefsl_runtime.model.layout import BATCH, EMBEDDINGS, FEATURES, IMAGES, IR_VERSION, PIXELS
 
+RGB = "edgefsl/rgb"
+"""The pixels as float32 (N, 3, size, size), from 0 to 255."""
+
 
 def rename(graph: onnx.GraphProto, new_name: Callable[[str], str]) -> None:
     """Rename every tensor, in the bodies of an If or Loop too, which `onnx.compose` leaves broken."""
@@ -34,9 +37,9 @@ def wrap(
         node("Cast", [IMAGES], ["edgefsl/float"], to=TensorProto.FLOAT),  # TensorRT allows nothing else on uint8
         node("Transpose", ["edgefsl/float"], ["edgefsl/bgr"], perm=[0, 3, 1, 2]),
         constant_node("edgefsl/order", np.array([2, 1, 0], np.int64)),
-        node("Gather", ["edgefsl/bgr", "edgefsl/order"], ["edgefsl/rgb"], axis=1),
+        node("Gather", ["edgefsl/bgr", "edgefsl/order"], [RGB], axis=1),
         constant_node("edgefsl/mean", 255 * np.array(mean, np.float32).reshape(3, 1, 1)),
-        node("Sub", ["edgefsl/rgb", "edgefsl/mean"], ["edgefsl/offset"]),
+        node("Sub", [RGB, "edgefsl/mean"], ["edgefsl/offset"]),
         constant_node("edgefsl/gain", 1 / (255 * deviation)),
         node("Mul", ["edgefsl/offset", "edgefsl/gain"], [PIXELS]),
         *inner.node,

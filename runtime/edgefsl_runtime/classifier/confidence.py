@@ -20,8 +20,9 @@ COEFFICIENTS_FILE = Path(__file__).with_name("confidence.json")
 QUERY_FEATURES = ("score", "margin", "negative", "twins")
 RIVALS = 4
 """How many classes after the best are weighed. Every ranking has room for them."""
-_CLEAR_LEAD = 0.6  # of the chance among the taught objects; less is a near tie, whatever the strictness
-_OWN_ROOM = 0.7  # the share of its score that an outlined object may also get from its decoys
+CLEAR_LEAD = 0.6  # of the chance among the taught objects; less is a near tie, whatever the strictness
+OWN_ROOM = 0.7  # the share of its score that an outlined object may also get from its decoys
+SCALED_RANGE = (-1.0, 1.5)
 _STRICTNESS_RANGE = 4.0  # in log-odds of the confidence, from a strictness of 0 to one of 1
 
 
@@ -80,7 +81,7 @@ class Decider:
         self.statistics, self.coefficients = statistics, coefficients
         self.least_confidence, self.threshold = least_confidence, threshold
         self._rows, self._floor, self._span = rows, statistics.floor.tolist(), statistics.span.tolist()
-        self._bias = (statistics.features @ [coefficients.weights[name] for name in CLASS_FEATURES]).tolist()
+        self.bias = (statistics.features @ [coefficients.weights[name] for name in CLASS_FEATURES]).tolist()
         self._weights = [coefficients.weights[name] for name in QUERY_FEATURES]
 
     def decide(self, match: Match, evidence: float = 0.0) -> Decision:
@@ -88,15 +89,15 @@ class Decider:
         if match.negative > match.scores[0]:
             return Decision("unknown", 0.0)
         features, leads = self.measure(match)
-        odds = self._bias[match.classes[0]] + sum(map(float.__mul__, self._weights, features))
+        odds = self.bias[match.classes[0]] + sum(map(float.__mul__, self._weights, features))
         taught = _logistic(odds + evidence)
         share = 1 / (1 + sum(math.exp(-self.coefficients.sharpness * lead) for lead in leads))
         confidence = taught * share
         if self.threshold is not None:
             return Decision("named" if match.scores[0] >= self.threshold else "unknown", confidence)
-        if share >= _CLEAR_LEAD and confidence >= self.least_confidence:
+        if share >= CLEAR_LEAD and confidence >= self.least_confidence:
             return Decision("named", confidence)
-        is_among_taught = taught - confidence > 1 - taught or (share < _CLEAR_LEAD and taught >= 0.5)
+        is_among_taught = taught - confidence > 1 - taught or (share < CLEAR_LEAD and taught >= 0.5)
         return Decision("ambiguous" if is_among_taught else "unknown", confidence)
 
     def measure(self, match: Match) -> tuple[list[float], list[float]]:
@@ -108,14 +109,14 @@ class Decider:
         # With few classes to compare it with, only the negatives tell how close another thing would come.
         negative = self.scaled(match.negative, best)
         if self.statistics.outlined[best]:  # the object is near its own room too, so only a close call counts
-            negative = (negative - _OWN_ROOM * score) / (1 - _OWN_ROOM)
+            negative = (negative - OWN_ROOM * score) / (1 - OWN_ROOM)
         negative = max(negative, 0.0) / math.sqrt(len(self._rows))
         features = [score, score - max([0.0, *rivals]), negative, max(twins, 0.0)]
         return features, [score - each for each in rivals]
 
     def scaled(self, score: float, index: int) -> float:
         """A score on the scale of one class: 0 for what everyday scenes get, and 1 for its own mean."""
-        return min(max((score - self._floor[index]) / self._span[index], -1.0), 1.5)
+        return min(max((score - self._floor[index]) / self._span[index], SCALED_RANGE[0]), SCALED_RANGE[1])
 
 
 def _logistic(odds: float) -> float:

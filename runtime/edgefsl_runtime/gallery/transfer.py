@@ -3,6 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Generator
+from pathlib import Path
 
 from edgefsl_runtime.classifier.view import View
 from edgefsl_runtime.common.atomic import expand_home, replacing
@@ -18,6 +19,10 @@ from edgefsl_runtime.results.names import clean_name
 def export_gallery(gallery: Gallery, path: str | os.PathLike[str], *, overwrite: bool = False) -> int:
     """Write the objects to an archive, and return how many there are. Forgotten pictures stay behind."""
     path = expand_home(path)
+    if path.suffix.lower() == ".onnx":
+        raise InputError(
+            f"An archive is a gallery file. For one that other programs run: `edgefsl export GALLERY --out {path}`."
+        )
     gallery.require_other_file(path, overwrite=overwrite)
     with gallery.snapshot():
         model = gallery.model()
@@ -47,6 +52,14 @@ def _copy(gallery: Gallery, model: ModelIdentity, archive: sqlite3.Connection) -
     archive.executemany(
         "INSERT INTO settings VALUES (?, ?)", gallery.database.select("SELECT key, value FROM settings")
     )
+
+
+def is_gallery(path: Path) -> bool:
+    """Whether a file starts as an SQLite database does, whatever its name."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
 
 
 def open_archive(path: str | os.PathLike[str]) -> Gallery:

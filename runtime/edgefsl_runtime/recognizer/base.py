@@ -108,6 +108,11 @@ class RecognizerBase:
         """Every name that a prediction can give: enrolled objects and base classes."""
         return sorted(self._head().names)
 
+    @property
+    def head(self) -> Head:
+        """What turns an embedding into a name, for the gallery as it is now."""
+        return self._head()
+
     def refresh(self) -> None:
         """After an edit made through `gallery`: return once every later answer shows it. Streams go on meanwhile."""
         self._require_open()

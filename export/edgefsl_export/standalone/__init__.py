@@ -1,0 +1,1 @@
+"""A taught recogniser as one ONNX file, for programs that have no edgefsl."""
