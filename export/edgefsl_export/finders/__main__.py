@@ -5,6 +5,11 @@
 
 DRAWINGS is a folder of PNG clip art with transparent grounds, and PHOTOS one of a few photos to cut textures from.
 `accurate` needs the `transformers` package, whose OWL-ViT gives the words and the reference for our own graph.
+
+The shipped `light` was trained on 5,000 scenes. The drawings were Open Clip Art's (public domain): the folders animals,
+containers, education, electronics, food, office, plants, science, tools, transportation and unsorted of Debian's
+`openclipart-png`. The photos were scikit-image's astronaut, brick, camera, chelsea, coffee, grass, gravel, ihc and
+rocket (CC0, or with no known restrictions).
 """
 
 import importlib

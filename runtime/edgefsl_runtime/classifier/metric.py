@@ -1,4 +1,16 @@
-"""The adapted metric: directions in which views of one object differ count for less."""
+"""The adapted metric: directions in which views of one object differ count for less.
+
+The default rule takes no gradient step:
+
+1. Imprint. A class's mean is that of its views and their copies.
+2. Centre on the mean of the class means. Everyday scenes count in it too, so that one object alone works.
+3. Whiten by the scatter of views around their class means, plus part of the copies' scatter around their views.
+   Everyday scenes' scatter and the identity are added, with weights that fall as views arrive.
+4. Separate. With M the unit class means, the rows are (MMᵀ + ridge·I)⁻¹M, renormalised. Among base classes, an
+   object's mean is denoised first.
+
+The scatter uses a bounded sample of views, chosen by their hashes, so the order of teaching has no effect.
+"""
 
 from dataclasses import dataclass
 

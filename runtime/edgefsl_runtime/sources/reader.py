@@ -1,4 +1,8 @@
-"""One way to read any source, and to stay connected to a live one."""
+"""One way to read any source, and to stay connected to a live one.
+
+A new kind of SOURCE string takes a generator of `Frame`s that raises `Unreachable` when waiting may help, a `Kind` that
+`parse_source` gives, and a branch in `read`. Reconnecting and dropping frames are then done for it.
+"""
 
 import threading
 import time
