@@ -78,15 +78,18 @@ def test_the_file_answers_as_the_runtime_does(request, tmp_path, model, count, o
     }
 
 
-def test_a_fixed_batch_takes_float_planes_and_runs_in_opencv(edgefsl, shop, tmp_path):
+def test_a_fixed_batch_takes_float_planes(edgefsl, shop, tmp_path):
     (report,) = edgefsl("export", shop, "--out", tmp_path / "npu.onnx", "--batch", 72, "--json").records
     planes = np.ascontiguousarray(QUERIES[..., ::-1].transpose(0, 3, 1, 2), np.float32)
-    labels, confidences, *_ = answers(report["file"], planes)
-    assert labels == [each.label for each in expected(shop)]
-    if not cv2.__version__.startswith("4."):
-        network = cv2.dnn.readNetFromONNX(report["file"])
-        network.setInput(planes)
-        assert network.forward("confidence").ravel() == pytest.approx(confidences, abs=1e-3)
+    assert answers(report["file"], planes)[0] == [each.label for each in expected(shop)]
+
+
+@pytest.mark.skipif(cv2.__version__.startswith("4."), reason="needs OpenCV 5")
+def test_the_default_model_runs_in_opencv(tmp_path):
+    file = export_recognizer(teach("default", tmp_path / "shop.db", 2), tmp_path / "shop.onnx").file
+    network, images = cv2.dnn.readNetFromONNX(file), np.stack([scene(seed, 192) for seed in range(3)])
+    network.setInput(images)
+    assert network.forward("confidence").ravel() == pytest.approx(answers(file, images)[1], abs=1e-3)
 
 
 @pytest.mark.parametrize("precision", ["fp16", "int8"])

@@ -58,9 +58,19 @@ def assemble(model: Model, head: Head, *, batch: int | None) -> onnx.ModelProto:
     graph.input.append(helper.make_tensor_value_info(IMAGES, kind, [rows, *shape]))
     ends = [(TensorProto.INT64, [rows]), (TensorProto.FLOAT, [rows]), (TensorProto.FLOAT, [rows, len(head.names)])]
     graph.output.extend(helper.make_tensor_value_info(name, *end) for name, end in zip(OUTPUTS, ends, strict=True))
-    set_nodes(graph, _in_running_order(list(graph.node)))
+    set_nodes(graph, _in_running_order([*_gates_set_apart(graph), *graph.node]))
     whole.graph.CopyFrom(graph)
     return whole
+
+
+def _gates_set_apart(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """Identities to follow the squeeze-and-excite gates. OpenCV takes any HardSigmoid and Mul for a HardSwish."""
+    identities = []
+    for node in graph.node:
+        if node.op_type == "HardSigmoid":
+            identities.append(helper.make_node("Identity", [f"{node.output[0]}/gate"], [node.output[0]]))
+            node.output[0] += "/gate"
+    return identities
 
 
 def _in_running_order(nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
