@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgefsl_runtime.classifier.rule import Rule
-from edgefsl_runtime.classifier.view import PLAIN
+from edgefsl_runtime.classifier.view import DECOYS, PLAIN
 from edgefsl_runtime.common.vectors import unit
 from edgefsl_runtime.model.attention import Generator
 from edgefsl_runtime.model.folder import Model
@@ -30,6 +30,14 @@ def test_rows_are_unit_and_all_is_finite_even_if_every_view_is_the_same(model, v
     head = fit(np.broadcast_to(views[:1, :1], views.shape) if copies else views, model, rule).head
     np.testing.assert_allclose(np.linalg.norm(head.rows, axis=1), 1, atol=1e-4)
     assert np.isfinite(head.decider.statistics.features).all() and np.abs(head.score(queries)).max() <= 1.0001
+
+
+def test_every_object_of_a_large_gallery_has_its_decoys(model):
+    views = random_views(200, 5)
+    views[:, :, DECOYS] = unit(views[:, :, :1] + random_views(200, 1, seed=1)[:, :, :2])
+    head = fit(views, model, Rule()).head
+    matches = head.matches(head.rank(views[:, 0, DECOYS[0]], top=5))
+    assert [head.decide(match) for match in matches] == [("unknown", 0)] * 200
 
 
 @seeded

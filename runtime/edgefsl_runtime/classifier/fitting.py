@@ -11,14 +11,13 @@ from edgefsl_runtime.classifier.leave_one_out import Classes, Evidence, Probes
 from edgefsl_runtime.classifier.metric import MetricSettings, denoise, fit_space, separate
 from edgefsl_runtime.classifier.open_set import ClassStatistics, describe_classes, usable_decoys
 from edgefsl_runtime.classifier.rule import Rule
-from edgefsl_runtime.classifier.support_set import DECOY_MEANS, ClassSummary, SupportSet, class_means
+from edgefsl_runtime.classifier.support_set import DECOY_MEANS, PLAIN_MEAN, ClassSummary, SupportSet, class_means
 from edgefsl_runtime.classifier.view import PLAIN
 from edgefsl_runtime.common.vectors import dot, unit
 from edgefsl_runtime.model.base_classes import BaseClasses
 from edgefsl_runtime.model.folder import Model
 
 _MOST_COPIES = 1440  # that enter the scatter; more change the metric little and cost time
-_OBJECTS_WITH_DECOYS = 128
 _STRAY = 6  # times its object's usual squared distance from the mean
 
 
@@ -61,15 +60,11 @@ def fit_head(
         classes = Classes(means, rows, dot(rows, means) / (dot(means, means) + 1e-20))
 
     probes = _probes(views, weight, base, kept, len(own_names), space if rule.metric else None)
-    leading = [
-        [_weak_view(sampled[:, PLAIN]), *each.vectors[DECOY_MEANS]]
-        for each, sampled in zip(taught.objects[:_OBJECTS_WITH_DECOYS], taught.sample, strict=False)
-    ]
-    landmarks = unit(project(np.array(leading, np.float32).reshape(-1, dimension))).reshape(
-        -1, 3, classes.rows.shape[1]
-    )
+    decoys = np.array([each.vectors[DECOY_MEANS] for each in taught.objects], np.float32).reshape(-1, dimension)
+    decoys = unit(project(decoys)).reshape(-1, 2, classes.rows.shape[1])
+    weak_views = unit(project(np.array(_weak_views(taught), np.float32).reshape(-1, dimension)))
     background = unit(project(model.background))
-    evidence = Evidence(classes, probes, probes.own_scores(classes), background, landmarks[:, 0], landmarks[:, 1:])
+    evidence = Evidence(classes, probes, probes.own_scores(classes), background, weak_views, decoys)
 
     negatives, owners = _taught_negatives(taught, names, rule, dimension)
     negatives = unit(project(negatives))
@@ -121,9 +116,11 @@ def _classes(
     return Classes(means, classes.rows, classes.pull * np.pad(scale, (0, len(means) - count), constant_values=1))
 
 
-def _weak_view(plain: np.ndarray) -> np.ndarray:
-    """Of (K, D) views, the least typical but for a third, which may be strays."""
-    return plain[np.argsort(plain @ plain.sum(axis=0))[len(plain) // 3]]
+def _weak_views(taught: SupportSet) -> list[np.ndarray]:
+    """Each object's least typical view but for a third, which may be strays. Beyond the sample, its views' mean."""
+    sampled = (views[:, PLAIN] for views in taught.sample)
+    weak = [plain[np.argsort(plain @ plain.sum(axis=0))[len(plain) // 3]] for plain in sampled]
+    return [*weak, *(each.vectors[PLAIN_MEAN] for each in taught.objects[len(weak) :])]
 
 
 def _sampled_views(taught: SupportSet, rule: Rule, means: np.ndarray) -> Probes:

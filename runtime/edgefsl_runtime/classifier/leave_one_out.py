@@ -91,7 +91,7 @@ class Evidence:
     background: np.ndarray
     """(M, R) unit rows: everyday scenes."""
     weak_views: np.ndarray
-    """(L, R) unit rows: for each of the first L classes, one of its less typical views, unaugmented."""
+    """(L, R) unit rows: for each of the L enrolled objects, one of its less typical views, unaugmented."""
     decoys: np.ndarray
     """(L, 2, R) unit rows: their bare backdrop, and their backdrop with something else on it."""
 

@@ -10,6 +10,7 @@ from edgefsl_runtime.common.vectors import dot, unit
 CLASS_FEATURES = ("constant", "few_classes", "own_score", "own_score_among_few", "near_copies", "look_alikes", "decoy")
 _LIKE_THE_OBJECT = 0.9  # of what a view scores; a decoy that comes so close shows the object itself
 _COMPARED_CLASSES = 256
+_MOST_PAIRS = 2**21  # of a decoy and a view: all of them up to 1,024 objects
 _OWN_SCORES = (0.3, 0.8)  # what a lone view is taken to score when held out, and the most that any is
 
 
@@ -29,9 +30,11 @@ class ClassStatistics:
 
 def usable_decoys(evidence: Evidence) -> np.ndarray:
     """The decoys that would rule out no taught view. An object that fills the frame is its own backdrop."""
-    decoys = evidence.decoys.reshape(-1, evidence.decoys.shape[-1])
-    own = dot(evidence.weak_views, evidence.classes.rows[: len(evidence.weak_views)])
-    return decoys[(decoys @ evidence.weak_views.T < _LIKE_THE_OBJECT * own).all(axis=1)]
+    views, decoys = evidence.weak_views, evidence.decoys
+    limits = _LIKE_THE_OBJECT * dot(views, evidence.classes.rows[: len(views)])
+    decoys = decoys[np.einsum("ckr,cr->ck", decoys, views) < limits[:, None]]
+    compared = slice(_MOST_PAIRS // max(len(decoys), 1))
+    return decoys[(decoys @ views[compared].T < limits[compared]).all(axis=1)]
 
 
 def describe_classes(evidence: Evidence, shots: np.ndarray, outlined: np.ndarray) -> ClassStatistics:
@@ -55,8 +58,8 @@ def describe_classes(evidence: Evidence, shots: np.ndarray, outlined: np.ndarray
     similarities[compared, compared] = -1
     look_alikes = scaled(similarities.max(axis=1), compared).mean() if count > 1 else 0.0
 
-    leading = slice(len(evidence.decoys))
-    decoys = scaled(dot(evidence.decoys[:, 1], rows[leading]), leading)
+    objects = slice(len(evidence.decoys))  # base classes have none
+    decoys = scaled(dot(evidence.decoys[:, 1], rows[objects]), objects)
     decoy = np.pad(decoys, (0, count - len(decoys)), constant_values=np.median(decoys) if len(decoys) else 0)
 
     few, expected = count**-0.5, np.where(shots == 1, _OWN_SCORES[0], np.minimum(own, _OWN_SCORES[1]))

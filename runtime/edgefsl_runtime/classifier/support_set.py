@@ -12,7 +12,7 @@ _LEAST_VIEWS_EACH = 8
 
 # Each row of `ClassSummary.vectors` is the mean of one group of rows over all the views.
 _GROUPS = ((PLAIN,), UPRIGHT, MIRRORED, TURNED, DECOYS[:1], DECOYS[1:])
-DECOY_MEANS = slice(4, 6)
+PLAIN_MEAN, DECOY_MEANS = 0, slice(4, 6)
 SUMMARY_ROWS = len(_GROUPS)
 
 
@@ -37,7 +37,7 @@ class SupportSet:
     negatives: Mapping[str | None, np.ndarray] = field(default_factory=dict)
     """float32 (views, ROWS_PER_VIEW, D): what an object is not, and under None what no object is."""
     outlined: frozenset[str] = frozenset()
-    """The sampled objects whose views mostly have outlines, so that their decoys show the real scene."""
+    """The objects whose views mostly have outlines, so that their decoys show the real scene."""
 
     @classmethod
     def of(cls, views: Mapping[str, np.ndarray]) -> "SupportSet":

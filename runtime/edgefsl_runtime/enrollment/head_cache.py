@@ -1,7 +1,6 @@
 """Keeping a head in step with a gallery that other threads and processes change."""
 
 import logging
-import statistics
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -23,9 +22,6 @@ from edgefsl_runtime.gallery.database import OverwrittenError
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.schema import Damage
 from edgefsl_runtime.gallery.store import Gallery, Member
-from edgefsl_runtime.imaging.outline import outline_of
-
-_PICTURES_READ = 5  # of an object, to tell whether it is outlined
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +42,6 @@ class HeadCache:
         self._background = ThreadPoolExecutor(1, thread_name_prefix="edgefsl-refit")
         self._pending: Future[Fit] | None = None
         self._state: tuple[str, Fit] | None = None
-        self._outlined: dict[str, bool] = {}
         self._fitted: tuple[object, Fit] | None = None  # with what it was fitted to, which fields are no part of
         self._summaries: dict[tuple[str, str], ClassSummary] = {}
         self._views: dict[tuple[str, int], np.ndarray] = {}
@@ -130,25 +125,17 @@ class HeadCache:
             views[key, count] = self._read_views(member, count) if kept is None else kept
             return views[key, count]
 
-        sample = plan_sample(objects)
-        self._outlined = {each.key: self._is_outlined(each) for each, _ in sample}
         taught = SupportSet(
             objects,
-            [read_views(Member(each.name), each.key, count) for each, count in sample],
+            [read_views(Member(each.name), each.key, count) for each, count in plan_sample(objects)],
             {name or None: read_views(Member(name, negative=True), key, shots) for name, key, shots in negatives},
-            frozenset(each.name for each, _ in sample if self._outlined[each.key]),
+            self._gallery.outlined(),
         )
         # Most recognisers never see a change, so the views are kept only from the second fit on.
         self._summaries, self._views = summaries, views if self._summaries else {}
         if self.rule.attention:
             self._generated = {each.key: self._generate(each) for each in objects}
         return taught
-
-    def _is_outlined(self, summary: ClassSummary) -> bool:
-        if summary.key in self._outlined:
-            return self._outlined[summary.key]
-        pictures = map(self._gallery.picture, self._gallery.digests(Member(summary.name))[:_PICTURES_READ])
-        return statistics.median_high(outline_of(jpeg) is not None for jpeg in pictures)
 
     def _read_views(self, member: Member, count: int) -> np.ndarray:
         if len(digests := self._gallery.digests(member)) < count:

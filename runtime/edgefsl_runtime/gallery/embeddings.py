@@ -10,9 +10,11 @@ from edgefsl_runtime.classifier.support_set import summarise
 from edgefsl_runtime.classifier.view import RECIPE, ROWS_PER_VIEW, digest_of
 from edgefsl_runtime.errors import GalleryError
 from edgefsl_runtime.gallery.schema import Damage
+from edgefsl_runtime.imaging.outline import outline_of
 
 KINDS = ("view", "negative")
 """The kinds of fact whose key is a picture's digest, by whether they are negatives."""
+_PICTURES_READ = 5  # of an object, to tell whether it is outlined
 
 
 def pack(vectors: np.ndarray) -> bytes:
@@ -70,9 +72,17 @@ def refresh_summaries(connection: sqlite3.Connection, names: Iterable[str], dime
     """Views of an older recipe cannot be summarised, so their summary has no vectors until they are embedded again."""
     outdated = connection.execute("SELECT 1 FROM recipes WHERE recipe < ? LIMIT 1", [RECIPE]).fetchall()
     for name in names:
-        connection.execute("DELETE FROM summaries WHERE name = ?", [name])
+        for table in ("summaries", "outlined"):
+            connection.execute(f"DELETE FROM {table} WHERE name = ?", [name])
         for negative in (False, True):
             if digests := list_digests(connection, name, negative):
                 stored = (read_vectors(connection, digest, dimension)[0] for digest in digests)
                 row = [name, negative, summary_key(digests), len(digests), b"" if outdated else pack(summarise(stored))]
                 connection.execute("INSERT INTO summaries VALUES (?, ?, ?, ?, ?)", row)
+                if not negative and _are_outlined(connection, digests[:_PICTURES_READ]):
+                    connection.execute("INSERT INTO outlined VALUES (?)", [name])
+
+
+def _are_outlined(connection: sqlite3.Connection, digests: list[str]) -> bool:
+    query = f"SELECT CAST(jpeg AS BLOB) FROM pictures WHERE digest IN ({', '.join('?' * len(digests))})"
+    return 2 * sum(outline_of(jpeg) is not None for (jpeg,) in connection.execute(query, digests)) >= len(digests)

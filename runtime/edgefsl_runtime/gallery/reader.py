@@ -109,6 +109,11 @@ class GalleryReader:
                     found.append(unpack(row and row[0], dimension, SUMMARY_ROWS))
         return found
 
+    def outlined(self) -> frozenset[str]:
+        """The objects whose views mostly have an outline."""
+        with self.database.reading():
+            return frozenset(name for (name,) in self.database.select("SELECT name FROM outlined"))
+
     def counts(self) -> dict[Member, int]:
         """How many views each name has, in the order of the names, negatives and the empty scene included."""
         rows = sorted(self.summaries(), key=itemgetter(1, 2))

@@ -46,6 +46,8 @@ _SINCE_2 = (
     "CREATE INDEX edits_by_key ON edits (key)",
     "CREATE TABLE recipes (digest TEXT PRIMARY KEY, recipe INTEGER NOT NULL) WITHOUT ROWID",
     "CREATE INDEX recipes_by_number ON recipes (recipe)",
+    # Derived, like `summaries`: the objects whose views mostly have an outline.
+    "CREATE TABLE outlined (name TEXT PRIMARY KEY) WITHOUT ROWID",
     "CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
     # The keys in `versions` of pairings that were enrolled again since the ledger was last read.
     "CREATE TABLE reenrolled (key TEXT PRIMARY KEY)",
@@ -62,6 +64,7 @@ _STAND_INS = {
         "edits": "SELECT added AS step, name AS object, CASE WHEN negative THEN 'negative' ELSE 'view' END AS kind,"
         " digest AS key, NULL AS previous FROM members",
         "recipes": "SELECT digest, 1 AS recipe FROM embeddings",
+        "outlined": "SELECT NULL AS name WHERE 0",
         "settings": "SELECT NULL AS key, NULL AS value WHERE 0",
     }
 }
