@@ -17,8 +17,8 @@ from edgefsl import Recognizer
 from edgefsl_runtime.classifier.rule import Rule
 from edgefsl_runtime.common.stopwatch import race
 
-PRESETS = ("fast", "default", "dinov2-mobilenetv3-224")
-"""Those of one network. `benchmarks.cascade` measures `accurate`."""
+PRESETS = ("fast", "default")
+"""`benchmarks.cascade` measures `accurate`."""
 SHOTS = (1, 5)
 OURS, THEIRS = "#0b6e4f", "#777777"
 

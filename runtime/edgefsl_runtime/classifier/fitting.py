@@ -60,8 +60,8 @@ def fit_head(
         classes = Classes(means, rows, dot(rows, means) / (dot(means, means) + 1e-20))
 
     probes = _probes(views, weight, base, kept, len(own_names), space if rule.metric else None)
-    decoys = np.array([each.vectors[DECOY_MEANS] for each in taught.objects], np.float32).reshape(-1, dimension)
-    decoys = unit(project(decoys)).reshape(-1, 2, classes.rows.shape[1])
+    pairs = np.array([each.vectors[DECOY_MEANS] for each in taught.objects], np.float32).reshape(-1, dimension)
+    decoys: np.ndarray = unit(project(pairs)).reshape(-1, 2, classes.rows.shape[1])
     weak_views = unit(project(np.array(_weak_views(taught), np.float32).reshape(-1, dimension)))
     background = unit(project(model.background))
     evidence = Evidence(classes, probes, probes.own_scores(classes), background, weak_views, decoys)
