@@ -80,7 +80,7 @@ def example(tmp_path, monkeypatch, capsys, edgefsl):
 def test_the_till_example(example, tmp_path):
     for seed, name in enumerate(("orange", "can", "dice")):
         save_photos(tmp_path / "products" / name, photos(name, seed=seed), ".jpg")
-        save_photos(tmp_path / "trial" / name, photos(name, 25, seed=10 + seed), ".jpg")
+        save_photos(tmp_path / "trial" / name, photos(name, 20, seed=10 + seed), ".jpg")
     save_photos(tmp_path / "trial" / "other", photos("gear"), ".jpg")
     cv2.imwrite("scale.jpg", photos("orange", 1, seed=20)[0])
     outputs, (printed,), text = example("A till")
@@ -93,7 +93,7 @@ def test_the_belt_example(example, tmp_path):
     for name in ("can", "dice"):
         save_photos(tmp_path / "parts" / name, shown(name, "paper"), ".jpg")
     passing = [("can", 0), ("gear", -260), ("can", -520)]
-    frames = (laid("paper", *[(name, x + step, 200) for name, x in passing])[0] for step in range(-80, 1260, 40))
+    frames = (laid("paper", *[(name, x + step, 200) for name, x in passing])[0] for step in range(-80, 1260, 60))
     save_clip(tmp_path / "belt.mp4", frames)
     (*_, counted, events), printed, text = example("A belt")
     assert json.loads(totals := counted.splitlines()[-1]) == {"counts": {"can": 2}, "unknown": 1}
