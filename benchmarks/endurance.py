@@ -42,15 +42,17 @@ def kills(count: int) -> None:
 @main.command()
 @click.option("--minutes", default=30.0)
 @click.option("--reconnects", default=100)
-def soak(minutes: float, reconnects: int) -> None:
+@click.option("--model", default="default")
+@click.option("--find", is_flag=True)
+def soak(minutes: float, reconnects: int, model: str, find: bool) -> None:
     """Four looping 640×360 RTSP streams at 10 fps, with cameras dropping out and an object taught every 5 s."""
     paths, done = [f"camera{number}" for number in range(4)], threading.Event()
     with (
         tempfile.TemporaryDirectory() as folder,
         RtspServer(Path(folder), numbered_clip(Path(folder), (640, 360), FPS), paths=paths) as server,
-        Recognizer(gallery=Path(folder, "gallery.db")) as recognizer,
+        Recognizer(model, Path(folder, "gallery.db")) as recognizer,
         ThreadPoolExecutor() as pool,
-        closing(recognizer.watch(server.urls)) as items,
+        closing(recognizer.watch(server.urls, find=find)) as items,
     ):
 
         def keep_teaching() -> int:

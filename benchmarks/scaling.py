@@ -1,6 +1,7 @@
 """Every gallery operation from 1 to 10,000 objects, 1 to 500 views and VGA to 4K: `python -m benchmarks.scaling`."""
 
 import itertools
+import os
 import shutil
 import subprocess
 import sys
@@ -51,8 +52,9 @@ def seconds(work: Callable[[], object]) -> str:
 
 
 def time_command(*arguments: object, gallery: Path) -> str:
-    full = [sys.executable, "-m", "edgefsl", *map(str, arguments), "--gallery", str(gallery)]
-    return seconds(lambda: subprocess.run(full, check=True, capture_output=True))
+    full = [sys.executable, "-m", "edgefsl", *map(str, arguments)]
+    environment = {**os.environ, "EDGEFSL_GALLERY": str(gallery)}
+    return seconds(lambda: subprocess.run(full, check=True, capture_output=True, env=environment))
 
 
 def copy_to_disk(source: Path, target: Path) -> None:
