@@ -53,6 +53,12 @@ def ask(connection: HTTPConnection, path: str, body: dict | None = None) -> Any:
 
 @contextmanager
 def serving(source: object, gallery: Path, *more: object) -> Iterator[HTTPConnection]:
+    with started(source, gallery, *more) as (_, connection):
+        yield connection
+
+
+@contextmanager
+def started(source: object, gallery: Path, *more: object) -> Iterator[tuple[subprocess.Popen, HTTPConnection]]:
     arguments = command("serve", source, *more, "--gallery", gallery, "--port", 0, "--no-reuse")
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
         try:
@@ -60,7 +66,7 @@ def serving(source: object, gallery: Path, *more: object) -> Iterator[HTTPConnec
             with closing(HTTPConnection(urlsplit(process.stdout.readline().split()[-1]).netloc)) as connection:
                 while not ask(connection, "cameras/0/frame"):
                     pass
-                yield connection
+                yield process, connection
         finally:
             process.terminate()
 

@@ -17,8 +17,11 @@ from edgefsl_runtime.enrollment.collecting import LIVE_SECONDS, first_seconds
 from edgefsl_runtime.enrollment.report import EnrollReport
 from edgefsl_runtime.errors import EdgeFSLError, InputError, TwinNameError
 from edgefsl_runtime.results.boxes import Box
-from edgefsl_runtime.server.http.auth import MAX_UPLOAD, TOKEN
+from edgefsl_runtime.server.http.admission import MOST_PIXELS
+from edgefsl_runtime.server.http.auth import TOKEN, restore_pluses
+from edgefsl_runtime.server.http.bodies import MAX_UPLOAD
 from edgefsl_runtime.server.jpegs import encode
+from edgefsl_runtime.sources.photos import read_header
 from edgefsl_runtime.sources.reader import read
 from edgefsl_runtime.sources.source import Source, photos_at
 
@@ -36,7 +39,9 @@ class HttpClient:
 
     def __init__(self, url: str, token: str | None = None) -> None:
         base, *extras = re.split("[?#]", url if "://" in url else f"http://{url}")
-        token = token or next((found[0] for each in extras if (found := parse_qs(each).get("token"))), None)
+        token = token or next(
+            (restore_pluses(found[0]) for each in extras if (found := parse_qs(each).get("token"))), None
+        )
         if not re.fullmatch(r"https?://[\w.\-\[\]:]+(/[\w./-]*)?", base) or (token and not TOKEN.fullmatch(token)):
             raise InputError("A server's URL is like http://127.0.0.1:8000, and its token is ASCII with no blanks.")
         self._url = base.rstrip("/")
@@ -115,14 +120,16 @@ def _photo_batches(sources: Sequence[Source]) -> Iterator[list[_File]]:
     """The photos as they are on disk, in as few requests as the server's limits allow."""
     paths = [Path(path) for source in sources for path in photos_at(source)]
     batch: list[_File] = []
-    size = 0
+    size = pixels = 0
     for path in paths:
-        content = _read(path)
-        if batch and (size + len(content) > _BYTES_AT_ONCE or len(batch) == _FILES_AT_ONCE):
+        content, header = _read(path), read_header(path)
+        own = header.width * header.height if header else 0
+        is_full = size + len(content) > _BYTES_AT_ONCE or pixels + own > MOST_PIXELS or len(batch) == _FILES_AT_ONCE
+        if batch and is_full:
             yield batch
-            batch, size = [], 0
+            batch, size, pixels = [], 0, 0
         batch.append((str(path).encode(errors="replace").decode(), content))
-        size += len(content)
+        size, pixels = size + len(content), pixels + own
     if batch:
         yield batch
 

@@ -4,6 +4,7 @@ import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import click
 
@@ -107,7 +108,7 @@ def command(
 def _invite(urls: list[str], token_file: Path | None, token: str | None) -> None:
     """A token that was made here is shown to a person at a terminal, and never to what may be a log."""
     shown = token_file is not None and sys.stdout.isatty()
-    links = [f"{url}#token={token}" if shown else url for url in urls]
+    links = [f"{url}#token={quote(token or '', safe='')}" if shown else url for url in urls]
     if shown:
         click.echo(_qr_code(links[0]))
     for link in links:

@@ -1,8 +1,10 @@
 import re
+from contextlib import closing
 
 import pytest
 
 from edgefsl import InputError
+from edgefsl.client import HttpClient
 from edgefsl_runtime.server.http.listener import WebServer, kept_token
 from tests.server.rig import picture
 
@@ -71,3 +73,30 @@ def test_only_the_pages_own_files_are_served(server):
     assert "default-src 'self'" in server.http.get("/").headers["content-security-policy"]
     assert server.http.get("static/main.js").headers["content-type"].startswith("text/javascript")
     assert server.http.get("static/%2e%2e/app.py").status_code == 404
+
+
+def test_a_proxy_may_drop_the_port_if_the_browser_or_the_owner_vouches_for_it(serve):
+    server = serve(token=TOKEN, names=["till.example", "http://scale.example:8080/"])
+    page = {"Host": "till.example", "Origin": "https://till.example:8443"}
+    assert server.get("status", headers={**page, "Sec-Fetch-Site": "same-origin"})
+    assert server.get("status", headers={"Host": "scale.example", "Origin": "http://scale.example:8080"})
+    assert server.get("status", headers={"Host": "till.example:443", "Origin": "https://till.example"})
+    for headers in (
+        page,
+        {**page, "Sec-Fetch-Site": "same-site"},
+        {"Host": "scale.example", "Origin": "http://scale.example:8081"},
+        {"Host": "till.example:8443", "Origin": "https://till.example"},
+        {"Host": "127.0.0.1:8000", "Origin": "https://other.example", "Sec-Fetch-Site": "same-origin"},
+    ):
+        refusal = server.post("gallery/undo", headers=headers, status=403)["error"]
+        assert headers["Origin"] in refusal and "pass Host on unchanged, with its port" in refusal
+
+
+def test_a_token_with_a_plus_works_in_a_link(serve):
+    token = "+a+b/c=="
+    server = serve(token=token)
+    del server.http.headers["Authorization"]
+    assert server.get(f"status?token={token}") and server.get("status", params={"token": token})
+    assert "%26" in server.http.get("api/status?token=a&b").json()["error"]
+    with closing(HttpClient(f"{server.url}#token={token}")) as client:
+        assert client._ask("GET", "status")

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from edgefsl import Recognizer
-from edgefsl_runtime.server.http import auth as access
+from edgefsl_runtime.server.http import bodies
 from edgefsl_runtime.server.http.schemas import Teaching
 from edgefsl_runtime.sources.photos import read_photo
 from edgefsl_runtime.sources.source import parse_source
@@ -71,8 +71,8 @@ def test_what_is_too_large_is_refused_with_its_limit(server, monkeypatch):
     header = b"IHDR" + struct.pack(">IIBBBBB", 30_000, 30_000, 8, 2, 0, 0, 0)
     huge = b"\x89PNG\r\n\x1a\n\0\0\0\r" + header + struct.pack(">I", zlib.crc32(header)) + b"\0\0\0\0IDAT"
     assert "120 megapixels" in server.enroll("mug", ("huge.png", huge), status=400)["error"]
-    for path in ("predict", "similar", "correct"):
-        refusal = server.post(path, data={"name": "a", "wrong": "a"}, files={"image": ("a.png", huge)}, status=400)
+    for path, form in (("predict", {}), ("similar", {"name": "a"}), ("correct", {"wrong": "a"})):
+        refusal = server.post(path, data=form, files={"image": ("a.png", huge)}, status=400)
         assert "120 megapixels" in refusal["error"]
     assert "1000" in server.enroll("mug", *[("a.png", b"a")] * 1001, status=400)["error"]
     for refusal in (
@@ -84,7 +84,7 @@ def test_what_is_too_large_is_refused_with_its_limit(server, monkeypatch):
         head = "Host: localhost\r\nContent-Type: multipart/form-data; boundary=x\r\nContent-Length: 9000000000"
         connection.sendall(f"POST /api/enroll HTTP/1.1\r\n{head}\r\n\r\n".encode())
         assert b" 413 " in connection.recv(100)  # before a byte of it has been sent
-    monkeypatch.setattr(access, "MAX_UPLOAD", 2**20)
+    monkeypatch.setattr(bodies, "MAX_UPLOAD", 2**20)
     opening = b'--x\r\nContent-Disposition: form-data; name="images"; filename="a"\r\n\r\n'
     unannounced = {
         "content": iter([opening, bytes(2**20)]),

@@ -38,7 +38,7 @@ def test_over_http(shop):
 
     photo = {"image": png(photos("can")[0])}
     assert shop.post("correct", data={"right": "can"}, files=photo)[0]["confirmed"]
-    shop.post("correct", data={"name": "can"}, files=photo, status=400)
+    shop.post("correct", files=photo, status=400)
 
 
 @pytest.mark.parametrize("screen", SCREENS)

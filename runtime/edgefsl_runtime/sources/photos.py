@@ -93,6 +93,16 @@ def list_class_folders(folder: Path) -> list[Path]:
     return folders
 
 
+def read_header(file: str | os.PathLike[str] | BinaryIO) -> Image.Image | None:
+    """A photo's size, mode and format, with nothing decoded. None for one that would be refused from those."""
+    _set_up_pillow()
+    try:
+        with Image.open(file, formats=_FORMATS) as photo:
+            return photo if photo.width * photo.height <= MAX_PIXELS else None
+    except Exception:  # Pillow's decoders raise many kinds
+        return None
+
+
 def read_photo(file: str | os.PathLike[str] | BinaryIO, *, min_side: int | None = None) -> np.ndarray:
     """Decode a photo to upright uint8 (H, W, 3) BGR.
 

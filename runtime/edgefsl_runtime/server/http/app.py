@@ -16,11 +16,13 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
 from edgefsl_runtime.errors import EdgeFSLError, InputError, SourceError, TwinNameError
+from edgefsl_runtime.server.http.admission import Admission
 from edgefsl_runtime.server.http.auth import Access, AuthMiddleware
+from edgefsl_runtime.server.http.bodies import BodyLimitMiddleware, answer_to
 from edgefsl_runtime.server.http.metrics import registry_of
 from edgefsl_runtime.server.http.routes import counting, fields, gallery, live, photos, teaching, verifying
 from edgefsl_runtime.server.http.schemas import Failure
-from edgefsl_runtime.server.http.uploads import UploadLimiter
+from edgefsl_runtime.server.http.strictness import refuse_stray_fields
 from edgefsl_runtime.server.service import Service
 from edgefsl_runtime.server.virtual_cameras import Busy
 
@@ -35,9 +37,10 @@ def create_app(service: Service, access: Access) -> ASGIApp:
         version=importlib.metadata.version("edgefsl"),
         docs_url=None,  # FastAPI's own pages load scripts from elsewhere
         redoc_url=None,
+        dependencies=[Depends(refuse_stray_fields)],
         responses={"4XX": {"model": Failure, "description": "What is wrong, and the remedy"}},
     )
-    app.state.service, app.state.limiter = service, UploadLimiter()
+    app.state.service, app.state.admission = service, Admission(service.ended)
     app.state.checks = gallery.Checks(service.recognizer)
     described = [Depends(HTTPBearer(auto_error=False))] if access.token else []  # for OpenAPI; the middleware checks
     routers = [each.router for each in (teaching, gallery, fields, verifying, live, counting)]
@@ -75,12 +78,12 @@ def create_app(service: Service, access: Access) -> ASGIApp:
         """Figures for Prometheus."""
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
-    return AuthMiddleware(app, access)
+    return AuthMiddleware(BodyLimitMiddleware(app), access)
 
 
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+        return answer_to(error)
     if isinstance(error, TwinNameError):
         return JSONResponse({"error": error.warning, "name": error.name, "twin": error.twin}, 409)
     if isinstance(error, RequestValidationError):  # its own answer would repeat the whole input

@@ -1,4 +1,4 @@
-"""Who may ask the server for what, and how much they may send."""
+"""Who may ask the server for what."""
 
 import hashlib
 import hmac
@@ -13,12 +13,12 @@ from urllib.parse import urlsplit
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-MAX_UPLOAD = 64 * 2**20
-MAX_OTHER_BODY = 2 * 2**20
+from edgefsl_runtime.server.http.bodies import answer_to
+
 TOKEN = re.compile(r"[!-~]+")  # what an HTTP header can carry
+_PORTS = {"http": 80, "https": 443}
 _PAGES = ("/", "/docs")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -38,13 +38,13 @@ def is_loopback(host: str) -> bool:
 class Access:
     token: str | None = field(default=None, repr=False)
     names: frozenset[str] = frozenset()
-    """Host names that mean this server, besides localhost."""
+    """Host names that mean this server, besides localhost. One that was given with a port is also there with it."""
 
     @classmethod
     def of(cls, host: str, token: str | None, names: Iterable[str]) -> "Access":
         own = socket.gethostname()
         names = [*names, *(() if is_loopback(host) else (host, own, f"{own.partition('.')[0]}.local"))]
-        return cls(token, frozenset(form for name in names for form in (name.lower(), _host_in(name))))
+        return cls(token, frozenset(form for name in names for form in (_place_in(name), _host_in(name))))
 
     def cookie(self, request: HTTPConnection) -> tuple[str, str]:
         """The name and value that stand for the token in a browser. Cookies ignore ports, so the name holds it."""
@@ -64,7 +64,7 @@ class Access:
     def is_foreign(self, request: HTTPConnection) -> bool:
         """Whether a page of another site has made the browser ask. A link to our page is fine."""
         if (origin := request.headers.get("origin")) is not None:
-            return origin.lower().partition("://")[2] != request.headers["host"].lower()
+            return not self._is_own(origin.lower(), request)
         from_elsewhere = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
         return from_elsewhere and request.scope["path"] not in _PAGES and not self._has_token(request)
 
@@ -72,10 +72,19 @@ class Access:
         name, value = self.cookie(request)
         return self.token is None or self._has_token(request) or _same(request.cookies.get(name, ""), value)
 
+    def _is_own(self, origin: str, request: HTTPConnection) -> bool:
+        scheme, _, place = origin.partition("://")
+        host = request.headers["host"].lower()
+        if host in (place, f"{place}:{_PORTS.get(scheme)}"):
+            return True
+        # A proxy may drop or change the port. Then the browser has to vouch for it, or it has to have been allowed.
+        is_vouched = request.headers.get("sec-fetch-site") == "same-origin" or (":" in place and place in self.names)
+        return is_vouched and _host_in(place) == _host_in(host)
+
     def _has_token(self, request: HTTPConnection) -> bool:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         given = given if scheme.lower() == "bearer" else request.query_params.get("token", "")
-        return self.token is not None and _same(given, self.token)
+        return self.token is not None and _same(restore_pluses(given), self.token)
 
 
 class AuthMiddleware:
@@ -85,18 +94,6 @@ class AuthMiddleware:
         self._app, self._access = app, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = HTTPConnection(scope)
-        is_upload = request.headers.get("content-type", "").startswith(("multipart/", "image/"))
-        limit, received = MAX_UPLOAD if is_upload else MAX_OTHER_BODY, 0
-
-        async def receive_within_limit() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            if received > limit:
-                raise _too_large(limit)
-            return message
-
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
@@ -104,22 +101,42 @@ class AuthMiddleware:
                     headers.setdefault(name, value)
             await send(message)
 
-        refusal = self._refusal(request, limit)
-        app = JSONResponse({"error": refusal.detail}, refusal.status_code, refusal.headers) if refusal else self._app
-        await app(scope, receive_within_limit, send_with_headers)
+        app = answer_to(refusal) if (refusal := self._refusal(HTTPConnection(scope))) else self._app
+        await app(scope, receive, send_with_headers)
 
-    def _refusal(self, request: HTTPConnection, limit: int) -> HTTPException | None:
+    def _refusal(self, request: HTTPConnection) -> HTTPException | None:
         if not self._access.knows_host(request):
             return HTTPException(403, "The server does not go by this Host. Add the name with --allow-host.")
         if self._access.is_foreign(request):
-            return HTTPException(403, "Pages of another origin may not use this server.")
+            return HTTPException(403, f"Pages of another origin may not use this server.{_proxy_advice(request)}")
         path = request.scope["path"]
         # These hold nothing of the user's, and a browser needs them in order to ask for the token.
         is_public = path in ("/", "/healthz") or path.startswith("/static/")
         if not is_public and not self._access.admits(request):
             advice = "The token is missing or wrong. Send it as `Authorization: Bearer TOKEN`."
+            if "token" in request.query_params:
+                advice += " In a link, its signs &, # and % have to be written as %26, %23 and %25."
             return HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
-        return _too_large(limit) if int(request.headers.get("content-length", 0)) > limit else None
+        return None
+
+
+def restore_pluses(token: str) -> str:
+    """A link's `+` is read as a blank, and no token has one."""
+    return token.replace(" ", "+")
+
+
+def _proxy_advice(request: HTTPConnection) -> str:
+    if not _host_in(origin := request.headers.get("origin", "")):
+        return ""
+    return (
+        f" The page is at {origin[:100]}, but the request's Host is {request.headers['host'][:100]}."
+        " A proxy has to pass Host on unchanged, with its port."
+    )
+
+
+def _place_in(text: str) -> str:
+    """The `NAME[:PORT]` of that or of a URL, in lower case."""
+    return text.lower().rpartition("://")[2].partition("/")[0]
 
 
 def _host_in(text: str) -> str:
@@ -127,10 +144,6 @@ def _host_in(text: str) -> str:
     with suppress(ValueError):
         return urlsplit(text if "://" in text else f"//{text}").hostname or ""
     return ""
-
-
-def _too_large(limit: int) -> HTTPException:
-    return HTTPException(413, f"The request is larger than the limit of {limit // 2**20} MB. Send less at a time.")
 
 
 def _same(given: str, expected: str) -> bool:

@@ -1,51 +1,34 @@
 """Uploaded photos, which take the same way through the recogniser as files on disk."""
 
-import asyncio
+import io
 import json
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import Request, UploadFile
+import numpy as np
+from fastapi import Depends, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
 
-from edgefsl_runtime.common.parallel import core_count
 from edgefsl_runtime.errors import InputError, SourceError
+from edgefsl_runtime.server.http.admission import MOST_MEMORY, Lane, Load, Turn
+from edgefsl_runtime.sources.photos import read_photo
 
 MOST_BOXES = 256
-
-
-class UploadLimiter:
-    """How many uploads are worked on at once: a photo at the size limit takes about a gigabyte to decode.
-
-    Those that wait hold no thread, and teaching, which can take minutes, never holds up a question.
-    """
-
-    def __init__(self) -> None:
-        self.asking, self.teaching = asyncio.Semaphore(max(2, core_count() // 2)), asyncio.Semaphore(2)
-
-
-def limiter_of(request: Request) -> UploadLimiter:
-    return request.app.state.limiter
-
-
-async def predict_slot(request: Request) -> AsyncIterator[None]:
-    async with limiter_of(request).asking:
-        yield
-
-
-async def enroll_slot(request: Request) -> AsyncIterator[None]:
-    async with limiter_of(request).teaching:
-        yield
+MOST_SHEET_BYTES = 8 * 2**20
+_SHEET_MEMORY = 60  # bytes for each of a sheet's own, once its cells are strings
 
 
 @dataclass(frozen=True)
 class Uploads:
     names: dict[str, str]
     """For each file's place on disk, what its sender calls it."""
+    turn: Turn
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -57,21 +40,67 @@ class Uploads:
         return message
 
 
-@contextmanager
-def saved(files: Sequence[UploadFile]) -> Iterator[Uploads]:
-    """The files under names of our own, which make each count as a photo. FFmpeg would follow a playlist's paths."""
+@asynccontextmanager
+async def _admitted(request: Request, lane: Lane, weigh: Callable[[dict[str, str]], Load]) -> AsyncIterator[Uploads]:
+    """The files of a request's form, on disk, once its turn has come."""
+    files = [each for _, each in (await request.form()).multi_items() if isinstance(each, UploadFile)]
     with tempfile.TemporaryDirectory(prefix="edgefsl-") as folder:
-        uploads = Uploads({})
-        for number, file in enumerate(files):
-            path = Path(folder, f"{number:04}.jpg")
-            with path.open("wb") as copy:
-                shutil.copyfileobj(file.file, copy)
-            uploads.names[str(path)] = (file.filename or "the photo")[:200]
-        try:
+        names = await run_in_threadpool(_save, files, Path(folder))
+        async with request.app.state.admission.turn(request, lane, await run_in_threadpool(weigh, names)) as turn:
+            uploads = Uploads(names, turn)
+            try:
+                yield uploads
+            except (InputError, SourceError) as error:
+                error.args = tuple(map(uploads.in_senders_words, error.args))
+                raise
+
+
+def _save(files: Sequence[UploadFile], folder: Path) -> dict[str, str]:
+    """Names of our own make each file count as a photo. FFmpeg would follow a playlist's paths."""
+    names = {}
+    for number, file in enumerate(files):
+        path = folder / f"{number:04}.jpg"
+        with file.file, path.open("wb") as copy:
+            shutil.copyfileobj(file.file, copy)
+        names[str(path)] = (file.filename or "the photo")[:200]
+    return names
+
+
+def _photos(lane: Lane) -> Any:
+    async def photos(request: Request) -> AsyncIterator[Uploads]:
+        form = await request.form()
+        reduced = not (request.app.state.service.regions.finder or any(map(form.get, ("roi", "find", "frames"))))
+
+        def weigh(names: dict[str, str]) -> Load:
+            return Load.of_photos(Load.of_photo(path, name, reduced=reduced) for path, name in names.items())
+
+        async with _admitted(request, lane, weigh) as uploads:
             yield uploads
-        except (InputError, SourceError) as error:
-            error.args = tuple(map(uploads.in_senders_words, error.args))
-            raise
+
+    return Depends(photos, scope="function")
+
+
+async def _sheet(request: Request) -> AsyncIterator[Uploads]:
+    def weigh(names: dict[str, str]) -> Load:
+        if (size := sum(Path(path).stat().st_size for path in names)) > MOST_SHEET_BYTES:
+            raise HTTPException(413, f"The sheet is larger than the limit of {MOST_SHEET_BYTES >> 20} MB. Split it.")
+        return Load(_SHEET_MEMORY * size)
+
+    async with _admitted(request, "teaching", weigh) as uploads:
+        yield uploads
+
+
+PhotosToAsk = Annotated[Uploads, _photos("asking")]
+PhotosToTeach = Annotated[Uploads, _photos("teaching")]
+Sheet = Annotated[Uploads, Depends(_sheet, scope="function")]
+
+
+async def read_frame(request: Request, min_side: int | None) -> np.ndarray:
+    """The uint8 BGR picture that is a request's body. It has a lower limit, as the frame loop keeps a few."""
+    content = io.BytesIO(await request.body())
+    load = await run_in_threadpool(Load.of_photo, content, "The frame", reduced=False, most=MOST_MEMORY // 4)
+    async with request.app.state.admission.turn(request, "asking", load):
+        return await run_in_threadpool(read_photo, content, min_side=min_side)
 
 
 def parse_boxes(text: str | None) -> Any:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from fastapi import APIRouter, Depends, Response, UploadFile
+from fastapi import APIRouter, Response, UploadFile
 from pydantic import Field
 
-from edgefsl_runtime.gallery.fields.sheets import apply_sheet, write_sheet
+from edgefsl_runtime.gallery.fields.sheets import load_sheet, write_sheet
 from edgefsl_runtime.server.http.routes.gallery import editing
 from edgefsl_runtime.server.http.schemas import Body, TheService
-from edgefsl_runtime.server.http.uploads import enroll_slot
+from edgefsl_runtime.server.http.uploads import Sheet
 
 router = APIRouter(prefix="/api/gallery", tags=["gallery"])
 
@@ -33,8 +33,8 @@ def download_sheet(service: TheService) -> Response:
     return Response(write_sheet(service.recognizer.gallery), media_type="text/csv", headers=headers)
 
 
-@router.post("/data.csv", dependencies=[Depends(enroll_slot)])
-def upload_sheet(service: TheService, sheet: UploadFile) -> dict[str, Any]:
+@router.post("/data.csv")
+def upload_sheet(service: TheService, sheet: UploadFile, uploads: Sheet) -> dict[str, Any]:
     """Set fields from a CSV sheet whose column `name` picks the object, as one change."""
     with editing(service.recognizer) as gallery:
-        return apply_sheet(gallery, sheet.file.read()).to_dict()
+        return load_sheet(gallery, uploads.paths[0]).to_dict()

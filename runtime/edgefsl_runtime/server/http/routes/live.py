@@ -1,7 +1,6 @@
 """Routes for what is happening now: the cameras, their pictures, and the events."""
 
 import asyncio
-import io
 import json
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
@@ -10,9 +9,8 @@ from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from edgefsl_runtime.server.http.schemas import TheCamera, TheService
-from edgefsl_runtime.server.http.uploads import limiter_of
+from edgefsl_runtime.server.http.uploads import read_frame
 from edgefsl_runtime.server.jpegs import annotated_jpeg, frame_json, offline_jpeg, tile_jpeg
-from edgefsl_runtime.sources.photos import read_photo
 
 router = APIRouter(prefix="/api")
 
@@ -100,9 +98,7 @@ async def send_frame(
     """Give a server that has no source its next frame. This returns when the frame has been recognised."""
     if service.browser is None:
         raise HTTPException(409, "This server has cameras of its own. To name a photo, use /api/predict.")
-    content, min_side = io.BytesIO(await request.body()), None if service.regions.boxes else 1080
-    async with limiter_of(request).asking:
-        image = await asyncio.to_thread(read_photo, content, min_side=min_side)
+    image = await read_frame(request, None if service.regions.boxes else 1080)
     service.regions.crop(image)  # in the frame loop, this error would be fatal
     before = camera.latest
     service.browser.send(image, sender)

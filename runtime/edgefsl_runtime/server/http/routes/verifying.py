@@ -4,15 +4,16 @@ import base64
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, File, Form, HTTPException, UploadFile
+from fastapi import APIRouter, File, Form, HTTPException, UploadFile
 
+from edgefsl_runtime.common.parallel import most_at_once
 from edgefsl_runtime.detection.regions import Regions
-from edgefsl_runtime.server.http.routes.photos import Boxes, Find, unless_stopping
+from edgefsl_runtime.server.http.admission import SPARE_MEMORY
+from edgefsl_runtime.server.http.routes.photos import Boxes, Find
 from edgefsl_runtime.server.http.schemas import TheService
-from edgefsl_runtime.server.http.uploads import Uploads, enroll_slot, parse_boxes, saved
+from edgefsl_runtime.server.http.uploads import PhotosToTeach, Uploads, parse_boxes
 from edgefsl_runtime.server.jpegs import encode
 from edgefsl_runtime.server.service import Service
 from edgefsl_runtime.verification.plot import draw_plot
@@ -23,21 +24,22 @@ Images = Annotated[list[UploadFile], File(description="Photos that were not taug
 Names = Annotated[list[str], Form(description="What each photo shows. A name that the gallery lacks is untaught.")]
 
 
-@router.post("/test", dependencies=[Depends(enroll_slot)])
-def test(service: TheService, images: Images, names: Names, roi: Boxes = None, find: Find = None) -> dict[str, Any]:
+@router.post("/test")
+def test(
+    service: TheService, uploads: PhotosToTeach, images: Images, names: Names, roi: Boxes = None, find: Find = None
+) -> dict[str, Any]:
     """What `edgefsl gallery test` says, with its plot as a base64 JPEG in `plot`."""
-    with _labelled(images, names) as (uploads, photos):
-        report = service.recognizer.test(
-            photos, roi=_regions(service, roi, find), progress=partial(unless_stopping, service)
-        )
+    with _labelled(uploads, names) as photos:
+        report = service.recognizer.test(photos, roi=_regions(service, roi, find), progress=uploads.turn.while_wanted)
     mistakes = tuple(replace(each, source=uploads.names[each.source]) for each in report.mistakes)
     report = replace(report, mistakes=mistakes, notes=tuple(map(uploads.in_senders_words, report.notes)))
     return {**report.to_dict(), "plot": base64.b64encode(encode(draw_plot(report), quality=95)).decode()}
 
 
-@router.post("/calibration", dependencies=[Depends(enroll_slot)])
+@router.post("/calibration")
 def calibrate(
     service: TheService,
+    uploads: PhotosToTeach,
     images: Images,
     names: Names,
     max_wrong: Annotated[float, Form(description="In percent of the names given.")],
@@ -45,9 +47,9 @@ def calibrate(
     find: Find = None,
 ) -> dict[str, Any]:
     """Set the gallery so that at most `max_wrong` percent of its names are wrong. `status` shows the calibration."""
-    with _labelled(images, names) as (uploads, photos):
+    with _labelled(uploads, names) as photos:
         made = service.recognizer.calibrate(
-            photos, max_wrong=max_wrong, roi=_regions(service, roi, find), progress=partial(unless_stopping, service)
+            photos, max_wrong=max_wrong, roi=_regions(service, roi, find), progress=uploads.turn.while_wanted
         )
     return replace(made, notes=tuple(map(uploads.in_senders_words, made.notes))).to_dict()
 
@@ -63,11 +65,11 @@ def _regions(service: Service, roi: str | None, find: bool | None) -> Regions:
 
 
 @contextmanager
-def _labelled(images: list[UploadFile], names: list[str]) -> Iterator[tuple[Uploads, dict[str, list[str]]]]:
-    if len(images) != len(names):
-        raise HTTPException(400, f"Give one of `names` for each of `images`, not {len(names)} for {len(images)}.")
-    with saved(images) as uploads:
-        photos: dict[str, list[str]] = {}
-        for name, path in zip(names, uploads.paths, strict=True):
-            photos.setdefault(name, []).append(path)
-        yield uploads, photos
+def _labelled(uploads: Uploads, names: list[str]) -> Iterator[dict[str, list[str]]]:
+    if (count := len(uploads.paths)) != len(names):
+        raise HTTPException(400, f"Give one of `names` for each of `images`, not {len(names)} for {count}.")
+    photos: dict[str, list[str]] = {}
+    for name, path in zip(names, uploads.paths, strict=True):
+        photos.setdefault(name, []).append(path)
+    with most_at_once(SPARE_MEMORY // (uploads.turn.load.memory or 1)):
+        yield photos
