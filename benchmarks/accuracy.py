@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.ticker import ScalarFormatter
 
 from benchmarks import alternatives
+from benchmarks.backbones import BACKBONES, plain_onnx_file
 from benchmarks.embedded import EmbeddedTask, load_tasks
 from benchmarks.labels import IMPRINTING
 from benchmarks.material import changing_frames, on_each, teach
@@ -26,7 +27,7 @@ OURS, THEIRS = "#0b6e4f", "#777777"
 def frame_times() -> dict[str, float]:
     """Milliseconds for a 720p frame. The alternatives are timed at their best, as the plain ONNX script."""
     frames = changing_frames()
-    predictors = {name: PlainScript(alternatives.plain_onnx_file(name)) for name in alternatives.BACKBONES}
+    predictors = {name: PlainScript(plain_onnx_file(name)) for name in BACKBONES}
     predictors |= {name: teach(Recognizer(name, device="cpu"), 5, 1) for name in PRESETS}
     return race({name: on_each(predictor.predict, frames) for name, predictor in predictors.items()})
 
@@ -73,7 +74,7 @@ def scatter(rows: dict[str, tuple[str, np.ndarray]], times: dict[str, float], ax
 @click.option("--end-to-end", is_flag=True, help="Also score `default` through Recognizer, with no cached embedding.")
 def main(data: Path, plots: Path | None, end_to_end: bool) -> None:
     tasks, rows = [Task.load(data, name) for name in TASKS], {}
-    for backbone in alternatives.BACKBONES:
+    for backbone in BACKBONES:
         for method in alternatives.METHODS:
             top1 = [[alternatives.top1(method, backbone, task, shots) for shots in SHOTS] for task in tasks]
             rows[f"{method}, {backbone}"] = (backbone, np.array(top1))

@@ -6,39 +6,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
-import timm
 import torch
 from easyfsl.methods import PrototypicalNetworks, SimpleShot
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
 
+from benchmarks.backbones import BACKBONES, timm_model
 from benchmarks.embedded import cached_array
 from benchmarks.tasks import Task
-from edgefsl_runtime.common.cache import cache_folder
 from edgefsl_runtime.common.vectors import unit
-
-BACKBONES = {"MobileNetV3-L": "mobilenetv3_large_100.ra_in1k", "DINOv2-S": "vit_small_patch14_dinov2.lvd142m"}
-
-
-@functools.cache
-def timm_model(backbone: str) -> tuple[torch.nn.Module, Callable]:
-    """The backbone at 224 px, and timm's own transform."""
-    options = {"img_size": 224} if "vit" in BACKBONES[backbone] else {}
-    model = timm.create_model(BACKBONES[backbone], pretrained=True, num_classes=0, **options).eval()
-    config = timm.data.resolve_data_config({"input_size": (3, 224, 224)}, model=model)
-    return model, timm.data.create_transform(**config)
-
-
-def plain_onnx_file(backbone: str) -> Path:
-    """The backbone as `torch.onnx.export` writes it, for the plain ONNX script."""
-    path = cache_folder() / "benchmarks" / f"{BACKBONES[backbone]}.onnx"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        example, batch = (torch.zeros(2, 3, 224, 224),), ({0: torch.export.Dim("batch")},)
-        torch.onnx.export(
-            timm_model(backbone)[0], example, path, dynamic_shapes=batch, external_data=False, verbose=False
-        )
-    return path
 
 
 def plain_torch_script(backbone: str, weights: np.ndarray) -> Callable[[np.ndarray], int]:

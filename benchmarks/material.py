@@ -18,6 +18,12 @@ def changing_frames(count: int = 16, size_wh: tuple[int, int] = (1280, 720)) -> 
     return [resize_to(scene, *size_wh) for scene in everyday_scenes(count, 512, seed=1)]
 
 
+def changing_streams(count: int, length: int) -> list[list[np.ndarray]]:
+    """Streams of 720p frames in memory, of which no two show the same at once."""
+    frames = changing_frames(count)
+    return [[frames[(lane + step) % count] for step in range(length)] for lane in range(count)]
+
+
 def make_720p_clip(data: Path, path: Path) -> Path:
     """The hand-held `box` clip as 720p H.264."""
     with Recorder(path) as recorder:

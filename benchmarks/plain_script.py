@@ -16,6 +16,8 @@ class PlainScript:
     def __init__(self, model: Path, *, objects: int = 100, device: str = "cpu") -> None:
         provider = "CPUExecutionProvider" if device == "cpu" else "CUDAExecutionProvider"
         onnxruntime.set_default_logger_severity(3)
+        if device != "cpu" and hasattr(onnxruntime, "preload_dlls"):
+            onnxruntime.preload_dlls()  # finds the CUDA libraries that pip installed
         self._session = onnxruntime.InferenceSession(model, providers=[provider])
         assert self._session.get_providers()[0] == provider, f"{provider} does not load"
         self._input = self._session.get_inputs()[0].name

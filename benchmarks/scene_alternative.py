@@ -9,7 +9,7 @@ import safetensors.numpy
 import torch
 from PIL import Image
 
-from benchmarks.alternatives import timm_model
+from benchmarks.backbones import timm_model
 from edgefsl_runtime.backends.ort.session import cpu_session
 from edgefsl_runtime.common.parallel import core_count
 from edgefsl_runtime.detection.cutout import loosened

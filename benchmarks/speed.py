@@ -12,6 +12,7 @@ import click
 import cv2
 
 from benchmarks import alternatives
+from benchmarks.backbones import BACKBONES, plain_onnx_file
 from benchmarks.material import changing_frames, make_720p_clip, on_each, teach
 from benchmarks.plain_script import PlainScript
 from edgefsl import Recognizer
@@ -21,7 +22,7 @@ from edgefsl_runtime.sources.photos import list_photos
 _TORCH_SCRIPT = f"""
 import sys, timm, torch
 from PIL import Image
-model = timm.create_model("{alternatives.BACKBONES["MobileNetV3-L"]}", pretrained=True, num_classes=0).eval()
+model = timm.create_model("{BACKBONES["MobileNetV3-L"]}", pretrained=True, num_classes=0).eval()
 transform = timm.data.create_transform(**timm.data.resolve_data_config({{}}, model=model))
 with torch.inference_mode():
     print((model(transform(Image.open(sys.argv[1]))[None]) @ torch.randn(1280, 100)).argmax())
@@ -51,7 +52,7 @@ def run(*command: object) -> None:
 def main(data: Path, device: str) -> None:
     folder = Path(click.get_current_context().with_resource(tempfile.TemporaryDirectory()))
     frames, gallery = changing_frames(), folder / "gallery.db"
-    plain = PlainScript(alternatives.plain_onnx_file("MobileNetV3-L"), device=device)
+    plain = PlainScript(plain_onnx_file("MobileNetV3-L"), device=device)
     default = teach(Recognizer("default", gallery, device), 100, 5)
     times = race(
         {

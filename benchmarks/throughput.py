@@ -9,8 +9,8 @@ import click
 import cv2
 import numpy as np
 
-from benchmarks.alternatives import plain_onnx_file
-from benchmarks.material import changing_frames, make_720p_clip, teach
+from benchmarks.backbones import plain_onnx_file
+from benchmarks.material import changing_streams, make_720p_clip, teach
 from benchmarks.plain_script import PlainScript
 from edgefsl import Recognizer
 from edgefsl_runtime.common.stopwatch import race
@@ -55,8 +55,7 @@ def main(data: Path, device: str) -> None:
         lambda: recognizer.predict_batch(photos),
     )
 
-    frames, length = changing_frames(32), 8 if device == "cpu" else 200
-    streams = [[frames[(lane + step) % 32] for step in range(length)] for lane in range(32)]
+    streams = changing_streams(32, length := 8 if device == "cpu" else 200)
     compare(
         "32 streams of frames in memory, no reuse",
         32 * length,
@@ -64,7 +63,7 @@ def main(data: Path, device: str) -> None:
         lambda: count(streams, reuse=False),
     )
 
-    still = [with_noise(frames[0], np.random.default_rng(seed), 4) for seed in range(15)] * 20
+    still = [with_noise(streams[0][0], np.random.default_rng(seed), 4) for seed in range(15)] * 20
     title = "Still camera with noise, processor time"
     compare(title, len(still), lambda: list(map(plain.predict, still)), lambda: count(still), clock=time.process_time)
 

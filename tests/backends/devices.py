@@ -1,18 +1,13 @@
 """Fixtures that run a test on every backend."""
 
-import sys
-from types import SimpleNamespace
-
 import pytest
 
 from edgefsl import DeviceError
 from edgefsl_runtime.backends import gpus
-from edgefsl_runtime.backends.ort import cuda
 from edgefsl_runtime.backends.tensorrt import backend as tensorrt
-from edgefsl_runtime.backends.tensorrt import engine_builder
 from edgefsl_runtime.embedding.embedder import embedding_network
 from edgefsl_runtime.model.folder import Model
-from tests.backends.stand_ins import Driver, tensorrt_module
+from tests.backends.stand_ins import run_cuda_on_host, run_tensorrt_on_host
 
 
 @pytest.fixture(autouse=True)
@@ -28,24 +23,12 @@ def model(tiny_model):
 
 @pytest.fixture
 def host_cuda(monkeypatch):
-    """Makes `cuda` run all of its own code, on onnxruntime's CPU provider."""
-    monkeypatch.setattr(gpus, "count_gpus", lambda: 1)
-    monkeypatch.setattr(cuda.CudaBackend, "provider", "CPUExecutionProvider")
-    monkeypatch.setattr(cuda.CudaBackend, "memory", "cpu")
-    monkeypatch.setattr(gpus, "has_tensorrt", lambda: False)
+    run_cuda_on_host(monkeypatch)
 
 
 @pytest.fixture
 def host_tensorrt(monkeypatch):
-    """Makes `tensorrt` run all of its own code, on stand-ins. `builds` lists the recipes that were built."""
-    driver, builds = Driver(), []
-    library = engine_builder.TensorRt(tensorrt_module(driver))
-    library.build = lambda recipe: builds.append(recipe) or recipe.graph
-    monkeypatch.setattr(gpus, "count_gpus", lambda: 1)
-    monkeypatch.setitem(sys.modules, "cuda.bindings.driver", driver)
-    monkeypatch.setattr(tensorrt, "import_tensorrt", lambda: library)
-    monkeypatch.setattr(gpus, "has_tensorrt", lambda: True)
-    return SimpleNamespace(driver=driver, library=library, builds=builds)
+    return run_tensorrt_on_host(monkeypatch)
 
 
 @pytest.fixture(params=["cpu", "host_cuda", "host_tensorrt", "cuda", "tensorrt"])

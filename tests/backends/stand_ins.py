@@ -6,11 +6,17 @@ Like the real ones, they do nothing until the stream is waited for, and a graph 
 import ctypes
 import enum
 import math
+import sys
 import threading
 from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
+
+from edgefsl_runtime.backends import gpus
+from edgefsl_runtime.backends.ort import cuda
+from edgefsl_runtime.backends.tensorrt import backend as tensorrt
+from edgefsl_runtime.backends.tensorrt import engine_builder
 
 Status = enum.IntEnum("Status", {"CUDA_SUCCESS": 0, "CUDA_ERROR_INVALID_CONTEXT": 201})
 OK = Status.CUDA_SUCCESS
@@ -144,3 +150,23 @@ def tensorrt_module(driver):
         ExecutionContextAllocationStrategy=SimpleNamespace(USER_MANAGED=2),
         Runtime=lambda logger: SimpleNamespace(deserialize_cuda_engine=deserialise),
     )
+
+
+def run_cuda_on_host(monkeypatch):
+    """Makes `cuda` run all of its own code, on onnxruntime's CPU provider."""
+    monkeypatch.setattr(gpus, "count_gpus", lambda: 1)
+    monkeypatch.setattr(cuda.CudaBackend, "provider", "CPUExecutionProvider")
+    monkeypatch.setattr(cuda.CudaBackend, "memory", "cpu")
+    monkeypatch.setattr(gpus, "has_tensorrt", lambda: False)
+
+
+def run_tensorrt_on_host(monkeypatch):
+    """Makes `tensorrt` run all of its own code, on stand-ins. `builds` lists the recipes that were built."""
+    driver, builds = Driver(), []
+    library = engine_builder.TensorRt(tensorrt_module(driver))
+    library.build = lambda recipe: builds.append(recipe) or recipe.graph
+    monkeypatch.setattr(gpus, "count_gpus", lambda: 1)
+    monkeypatch.setitem(sys.modules, "cuda.bindings.driver", driver)
+    monkeypatch.setattr(tensorrt, "import_tensorrt", lambda: library)
+    monkeypatch.setattr(gpus, "has_tensorrt", lambda: True)
+    return SimpleNamespace(driver=driver, library=library, builds=builds)
