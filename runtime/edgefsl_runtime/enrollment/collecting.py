@@ -25,6 +25,7 @@ from edgefsl_runtime.sources.source import Source, SourceLike, parse_source
 log = logging.getLogger(__name__)
 
 LIVE_SECONDS = 3.0
+_MOST_REASONS = 10
 VIDEO_SUFFIXES = frozenset((".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"))
 
 EnrollInput = photos.ImageLike | SourceLike | Iterable[photos.ImageLike | SourceLike]
@@ -95,10 +96,13 @@ class ShotReader:
                 yield from self._from_frames(source)
         yield from subjects.remaining()
         if not self.frames:
-            reason = self.skipped[-1] if self.skipped else "Give at least one image."
-            raise InputError(f"There is nothing to enrol. {reason}")
+            raise InputError(f"There is nothing to enrol. {self._reasons() or 'Give at least one image.'}")
         if self.frames == subjects.refused:
-            raise InputError(f"There is nothing to enrol. {self.skipped[-1]} {ADVICE}")
+            raise InputError(f"There is nothing to enrol. {self._reasons()} {ADVICE}")
+
+    def _reasons(self) -> str:
+        more = len(self.skipped) - _MOST_REASONS
+        return " ".join([*self.skipped[:_MOST_REASONS], *[f"So it is with {more} more."] * (more > 0)])
 
     def _from_photo(self, name: str, image: np.ndarray, subjects: PhotoSubjects) -> list[Shot]:
         self.frames += 1

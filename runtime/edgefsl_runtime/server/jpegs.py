@@ -3,6 +3,8 @@
 import base64
 import io
 import json
+import threading
+from collections import deque
 from dataclasses import replace
 
 import cv2
@@ -16,6 +18,8 @@ from edgefsl_runtime.sources.photos import read_photo
 
 VIEW_SIDE = 960
 TILE_SIDE = 320
+_KEPT_FRAMES = 16
+_KEPT_BYTES = 80 * 2**20
 
 
 def encode(image: np.ndarray, *, side: int | None = VIEW_SIDE, quality: int = 80) -> bytes:
@@ -31,6 +35,26 @@ def frame_json(result: Result, *, full: bool = False) -> bytes:
     jpeg = encode(result.image, side=None, quality=95) if full else encode(result.image)
     fields = json.dumps({**result.to_dict(), "size": result.image.shape[1::-1]})
     return b'%b, "jpeg": "%b"}' % (fields[:-1].encode(), base64.b64encode(jpeg))
+
+
+class ShownFrames:
+    """The last few frames that viewers got, so that the one on a screen can be had again at full size."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._results: deque[Result] = deque(maxlen=_KEPT_FRAMES)
+
+    def render(self, result: Result) -> bytes:
+        """`frame_json`, for a frame that is then kept."""
+        with self._lock:
+            self._results.append(result)
+            while len(self._results) > 1 and sum(each.image.nbytes for each in self._results) > _KEPT_BYTES:
+                self._results.popleft()
+        return frame_json(result)
+
+    def get(self, lane: int, frame: int) -> Result | None:
+        with self._lock:
+            return next((each for each in reversed(self._results) if (each.lane, each.frame) == (lane, frame)), None)
 
 
 def view_jpeg(stored: bytes) -> bytes:

@@ -23,6 +23,7 @@ class CameraSession:
     session: EnrollmentSession
     report: Future[EnrollReport]
     """Comes once the session has been stopped, or its time is up."""
+    sender: str | None = None
 
 
 class CameraSessions:
@@ -37,9 +38,12 @@ class CameraSessions:
         self._workers.shutdown()
 
     def start(
-        self, camera: Camera, session: EnrollmentSession, name: str | None, seconds: float | None
+        self, camera: Camera, session: EnrollmentSession, name: str | None, seconds: float | None, sender: str | None
     ) -> CameraSession:
-        """Offer the camera's frames to `session` for `seconds`, or until it is stopped. `name` has been checked."""
+        """Offer the camera's frames to `session` for `seconds`, or until it is stopped. `name` has been checked.
+
+        A `sender` holds one button, so its earlier session is one that it has lost, as by a reload.
+        """
 
         def finish() -> EnrollReport:
             if not session.stopped.wait(seconds or LONGEST) and seconds is None:
@@ -49,9 +53,12 @@ class CameraSessions:
 
         with self._lock:
             running = [each for each in self._sessions if not each.report.done()]
-            if len(running) >= MOST_AT_ONCE:
+            lost = [each for each in running if sender and each.sender == sender and not each.session.stopped.is_set()]
+            for each in lost:
+                each.session.cancel()
+            if len(running) - len(lost) >= MOST_AT_ONCE:
                 raise Busy(f"{MOST_AT_ONCE} lessons are under way already. Try again when one has ended.")
-            new = CameraSession(secrets.token_hex(8), camera, session, self._workers.submit(finish))
+            new = CameraSession(secrets.token_hex(8), camera, session, self._workers.submit(finish), sender)
             # A few that are over are kept, so that whoever comes to finish one can learn why it failed.
             over = [each for each in self._sessions if each not in running]
             self._sessions = (*over[-MOST_AT_ONCE:], *running, new)

@@ -4,7 +4,6 @@ import logging
 import secrets
 import threading
 import time
-from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,14 +16,15 @@ from edgefsl_runtime.errors import EdgeFSLError
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Member
 from edgefsl_runtime.recognizer import Recognizer
 from edgefsl_runtime.results.predictions import Prediction, Result, Status
+from edgefsl_runtime.server.appearances import MOST_DISMISSED, SAME_THING, Appearance, DismissedFile
 
 log = logging.getLogger(__name__)
 
 MOST = 12
 NAMELESS_FOR = 0.8
 """Seconds without a name that make an unknown. Less is an object on its way in or out."""
-_LOOK_EVERY = 2.0
-_SAME_THING = 0.85  # the cosine between two embeddings from which they show one thing
+_LOOK_EVERY = 0.3  # seconds, in which an object that is turned by hand stays recognisably the same
+_LOOKS_A_SECOND = 8  # at all nameless things together
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Unknown:
     timestamp: float
     picture: np.ndarray
     """uint8 BGR: the region alone."""
-    embedding: np.ndarray
+    appearance: Appearance
     nearest: tuple[str, ...] = ()
     status: Status = "unknown"
     """`ambiguous` for a taught object that could be any of the first few of `nearest`."""
@@ -53,12 +53,17 @@ class RecentUnknowns:
         self._task: Future[None] | None = None
         self._due: dict[int, dict[int, float]] = {}
         self._recent: list[Unknown] = []
-        self._dismissed: deque[np.ndarray] = deque(maxlen=4 * MOST)
+        self._file = DismissedFile(recognizer.gallery.path, recognizer.model)
+        self._dismissed = self._file.read()
         self._revision: str | None = None
         self._empty_scenes: list[np.ndarray] = []
 
     def close(self) -> None:
         self._worker.shutdown()
+
+    @property
+    def dismissed(self) -> int:
+        return len(self._dismissed)
 
     def update(self, result: Result) -> None:
         earlier, due = self._due.get(result.lane, {}), {}
@@ -67,7 +72,8 @@ class RecentUnknowns:
                 key = index if prediction.track is None else prediction.track
                 due[key] = earlier.get(key, result.time + NAMELESS_FOR)
                 if result.time >= due[key] and (self._task is None or self._task.done()):
-                    due[key] = result.time + _LOOK_EVERY
+                    nameless = sum(map(len, self._due.values()))
+                    due[key] = result.time + max(_LOOK_EVERY, nameless / _LOOKS_A_SECOND)
                     self._task = self._worker.submit(self._consider, result, prediction)
         self._due[result.lane] = due
 
@@ -84,7 +90,13 @@ class RecentUnknowns:
         with self._lock:
             self._recent = [each for each in self._recent if each.id != unknown.id]
             if for_good:
-                self._dismissed.append(unknown.embedding)
+                self._dismissed = [*self._dismissed, unknown.appearance][-MOST_DISMISSED:]
+                self._file.write(self._dismissed)
+
+    def forget_dismissals(self) -> None:
+        with self._lock:
+            self._dismissed = []
+            self._file.write([])
 
     def _consider(self, result: Result, prediction: Prediction) -> None:
         try:
@@ -95,20 +107,34 @@ class RecentUnknowns:
             embedding = self._recognizer.embedder.embed([shot.plain])[0]
             with self._lock:
                 self._follow_gallery()
-                self._keep(Unknown(secrets.token_hex(8), result.source, time.time(), shot.picture.copy(), embedding))
+                if not self._is_empty_scene(embedding) and not self._recognise(embedding):
+                    appearance = Appearance(embedding[None])
+                    new = Unknown(secrets.token_hex(8), result.source, time.time(), shot.picture.copy(), appearance)
+                    self._recent = [*self._recent, *self._still_unknown([new])][-MOST:]
         except EdgeFSLError as error:
             log.debug("No unknown was kept: %s", error)  # the frame loop meets the same error, and reports it
 
-    def _keep(self, new: Unknown) -> None:
-        for position, each in enumerate(self._recent):
-            if each.embedding @ new.embedding >= _SAME_THING:
-                # The picture stays, as someone may be about to teach the one they are looking at.
-                self._recent[position] = replace(each, timestamp=new.timestamp)
-                return
-        self._recent = [*self._recent, *self._still_unknown([new])][-MOST:]
+    def _recognise(self, embedding: np.ndarray) -> bool:
+        """Whether this is a thing that is listed or was dismissed, which then learns the new side."""
+        dismissed = [each for each in self._dismissed if each.shows(embedding)]
+        listed = [each.appearance for each in self._recent if each.appearance.shows(embedding)]
+        if not (things := [*dismissed, *listed]):
+            return False
+        # A look that lies between two things shows that they are one, seen from two sides.
+        thing = things[0]
+        copies = [each for each in listed if each is not thing and not (each.is_settled or thing.is_settled)]
+        if thing.extend(np.vstack([embedding, *(each.sides for each in copies)])) and dismissed:
+            self._file.write(self._dismissed)
+        # The picture stays, as someone may be about to teach the one they are looking at.
+        self._recent = [
+            replace(each, timestamp=time.time()) if each.appearance is thing else each
+            for each in self._recent
+            if each.appearance not in copies
+        ]
+        return True
 
     def _still_unknown(self, unknowns: list[Unknown]) -> list[Unknown]:
-        unknowns = [each for each in unknowns if not self._is_ruled_out(each.embedding)]
+        unknowns = [each for each in unknowns if not self._is_empty_scene(each.appearance.sides[0])]
         answers = self._recognizer.predict_batch([each.picture for each in unknowns]) if unknowns else []
         return [
             replace(each, nearest=tuple(candidate.label for candidate in answer.candidates), status=answer.status)
@@ -116,8 +142,8 @@ class RecentUnknowns:
             if answer.label is None
         ]
 
-    def _is_ruled_out(self, embedding: np.ndarray) -> bool:
-        return any(each @ embedding >= _SAME_THING for each in (*self._dismissed, *self._empty_scenes))
+    def _is_empty_scene(self, embedding: np.ndarray) -> bool:
+        return any(each @ embedding >= SAME_THING for each in self._empty_scenes)
 
     def _follow_gallery(self) -> None:
         gallery = self._recognizer.gallery

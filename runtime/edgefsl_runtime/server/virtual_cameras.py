@@ -61,7 +61,7 @@ class BrowserCamera:
         self._arrival = threading.Condition()
         self._image: np.ndarray | None = None
         self._sender, self._sent = "", -SILENCE
-        self._is_new, self._closed = True, False
+        self._is_released, self._closed = True, False  # so it is reported offline as soon as it starts
 
     def close(self) -> None:
         with self._arrival:
@@ -75,13 +75,19 @@ class BrowserCamera:
             self._image, self._sender, self._sent = image, sender, time.monotonic()
             self._arrival.notify()
 
+    def release(self, sender: str) -> None:
+        """Go offline now, if the camera is this sender's."""
+        with self._arrival:
+            if sender == self._sender:
+                self._image, self._sent, self._is_released = None, -SILENCE, True
+                self._arrival.notify()
+
     def __iter__(self) -> Iterator[np.ndarray]:
-        # At the start it is reported offline at once. Once offline, it waits for a frame for ever.
-        patience, self._is_new = 0.0 if self._is_new else None, False
+        patience = None  # once offline, it waits for a frame for ever
         while True:
             with self._arrival:
-                self._arrival.wait_for(lambda: self._image is not None or self._closed, patience)
-                image, self._image = self._image, None
+                self._arrival.wait_for(lambda: self._image is not None or self._is_released or self._closed, patience)
+                image, self._image, self._is_released = self._image, None, False
             if self._closed:
                 return
             if image is None:

@@ -23,6 +23,7 @@ from edgefsl_runtime.server.http.metrics import registry_of
 from edgefsl_runtime.server.http.routes import counting, fields, gallery, live, photos, teaching, verifying
 from edgefsl_runtime.server.http.schemas import Failure
 from edgefsl_runtime.server.http.strictness import refuse_stray_fields
+from edgefsl_runtime.server.jpegs import ShownFrames
 from edgefsl_runtime.server.service import Service
 from edgefsl_runtime.server.virtual_cameras import Busy
 
@@ -41,7 +42,7 @@ def create_app(service: Service, access: Access) -> ASGIApp:
         responses={"4XX": {"model": Failure, "description": "What is wrong, and the remedy"}},
     )
     app.state.service, app.state.admission = service, Admission(service.ended)
-    app.state.checks = gallery.Checks(service.recognizer)
+    app.state.checks, app.state.shown = gallery.Checks(service.recognizer), ShownFrames()
     described = [Depends(HTTPBearer(auto_error=False))] if access.token else []  # for OpenAPI; the middleware checks
     routers = [each.router for each in (teaching, gallery, fields, verifying, live, counting)]
     for router in (photos.asking, photos.teaching, *routers):

@@ -81,6 +81,7 @@ class TimedTeaching(CameraTeaching):
 
 class Forgetting(Subject):
     view: str | None = Field(default=None, max_length=64, description="Remove only the view with this digest.")
+    negatives: bool = Field(default=False, description="Remove only the views of what the object is not.")
     purge: bool = Field(default=False, description="Also erase the pictures from the undo history. This is final.")
 
 

@@ -80,10 +80,12 @@ def rename(service: TheService, renaming: Renaming) -> dict[str, str]:
 
 @router.post("/forget")
 def forget(service: TheService, forgetting: Forgetting) -> dict[str, Any]:
-    """Remove an object, one of its views, or the empty scene."""
+    """Remove an object, one of its views, its negatives, or the empty scene."""
     name = forgetting.checked_name()
     with editing(service.recognizer) as gallery:
-        gallery.forget(name or EMPTY_SCENE, view=forgetting.view, purge=forgetting.purge)
+        gallery.forget(
+            name or EMPTY_SCENE, view=forgetting.view, negatives=forgetting.negatives, purge=forgetting.purge
+        )
     return {"forgot": name, "view": forgetting.view, "purged": forgetting.purge}
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from edgefsl_runtime.server.http.schemas import TheCamera, TheService
+from edgefsl_runtime.server.http.schemas import TheCamera, TheService, found
 from edgefsl_runtime.server.http.uploads import read_frame
 from edgefsl_runtime.server.jpegs import annotated_jpeg, frame_json, offline_jpeg, tile_jpeg
 
@@ -16,6 +16,8 @@ router = APIRouter(prefix="/api")
 
 _KEEP_ALIVE = 15.0
 _UNBUFFERED = {"X-Accel-Buffering": "no"}  # or nginx would hold a stream back
+
+Sender = Annotated[str, Query(max_length=64, description="Tells one sender from another.")]
 
 
 @router.get("/status", tags=["cameras"])
@@ -32,6 +34,7 @@ def status(service: TheService) -> dict[str, Any]:
         "browser": service.browser is not None,
         "revision": recognizer.gallery.revision(),
         "calibration": calibration.to_dict() if (calibration := service.calibration) else None,
+        "dismissed": service.unknowns.dismissed,
         "cameras": [camera.to_dict() for camera in service.cameras],
         "events": [event.to_dict() for _, event in service.events_after(service.last_event - 8)],
         **{name: describe() for name, describe in service.links.items()},
@@ -41,6 +44,7 @@ def status(service: TheService) -> dict[str, Any]:
 @router.get("/cameras/{camera}/frame", tags=["cameras"], responses={204: {"description": "No new frame"}})
 async def frame(
     camera: TheCamera,
+    request: Request,
     after: Annotated[int | None, Query(description="Wait up to a second for another frame than this one.")] = None,
     full: Annotated[bool, Query(description="The picture at full size and quality.")] = False,
 ) -> Response:
@@ -49,8 +53,15 @@ async def frame(
         result = await camera.next_result(after, 1.0)
         content = await asyncio.to_thread(frame_json, result, full=True) if result else None
     else:
-        content = (await camera.view(frame_json, after) or (0, None))[1]
+        content = (await camera.view(request.app.state.shown.render, after) or (0, None))[1]
     return Response(content, media_type="application/json") if content else Response(status_code=204)
+
+
+@router.get("/cameras/{camera}/frames/{number}", tags=["cameras"])
+def shown_frame(camera: TheCamera, number: int, request: Request) -> Response:
+    """A frame that a viewer has just been given, again at full size and quality. Only the last few are kept."""
+    result = found(request.app.state.shown.get(camera.index, number), "frame any more")
+    return Response(frame_json(result, full=True), media_type="application/json")
 
 
 @router.get("/cameras/{camera}/snapshot.jpg", tags=["cameras"], response_class=Response)
@@ -89,12 +100,7 @@ async def video(service: TheService, camera: TheCamera) -> StreamingResponse:
     status_code=204,
     openapi_extra={"requestBody": {"required": True, "content": {"image/jpeg": {}}}},
 )
-async def send_frame(
-    service: TheService,
-    camera: TheCamera,
-    request: Request,
-    sender: Annotated[str, Query(max_length=64, description="Tells one sender from another.")] = "",
-) -> None:
+async def send_frame(service: TheService, camera: TheCamera, request: Request, sender: Sender = "") -> None:
     """Give a server that has no source its next frame. This returns when the frame has been recognised."""
     if service.browser is None:
         raise HTTPException(409, "This server has cameras of its own. To name a photo, use /api/predict.")
@@ -103,6 +109,13 @@ async def send_frame(
     before = camera.latest
     service.browser.send(image, sender)
     await camera.next_result(before.frame if before else None, 2.0)
+
+
+@router.delete("/cameras/{camera}/frame", tags=["cameras"], status_code=204)
+async def stop_sending(service: TheService, camera: TheCamera, sender: Sender = "") -> None:
+    """Say that no more frames will come, so that the camera goes offline at once and is free for others."""
+    if service.browser is not None:
+        service.browser.release(sender)
 
 
 @router.get("/events", tags=["events"], response_class=StreamingResponse)
