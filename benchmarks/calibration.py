@@ -13,7 +13,7 @@ from benchmarks.embedded import EmbeddedTask, answer, load_tasks
 from benchmarks.tasks import TASKS, Task
 from edgefsl import Recognizer
 from edgefsl_runtime.classifier.rule import Rule
-from edgefsl_runtime.sources.photos import list_photos
+from edgefsl_runtime.sources.folders import list_photos
 from edgefsl_runtime.verification.bound import THRESHOLDS, Tally
 
 SPLITS = 100

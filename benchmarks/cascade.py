@@ -28,7 +28,8 @@ from edgefsl_runtime.embedding.views import Shot, row_images
 from edgefsl_runtime.imaging.preprocess import resize
 from edgefsl_runtime.model.folder import Model
 from edgefsl_runtime.model.reference import REFERENCE_COUNT
-from edgefsl_runtime.sources.photos import list_photos, read_photo
+from edgefsl_runtime.sources.folders import list_photos
+from edgefsl_runtime.sources.photos import read_photo
 
 _BANDS = [(low, high) for low in (0.05, 0.2) for high in (0.7, 0.8, 0.85, 0.9)]
 

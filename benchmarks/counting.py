@@ -18,7 +18,8 @@ import numpy as np
 from benchmarks.tasks import Task
 from edgefsl import ObjectCounter, Recognizer
 from edgefsl_runtime.pipeline.events import EventDebouncer
-from edgefsl_runtime.sources.photos import list_photos, read_photo
+from edgefsl_runtime.sources.folders import list_photos
+from edgefsl_runtime.sources.photos import read_photo
 from edgefsl_runtime.sources.source import Kind, Source, parse_sources
 from tests.tables import cut_out, iou, lay, table
 

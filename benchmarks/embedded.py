@@ -21,7 +21,8 @@ from edgefsl_runtime.embedding import augment, decoys
 from edgefsl_runtime.embedding.views import Shot, embed_shots
 from edgefsl_runtime.imaging import preprocess
 from edgefsl_runtime.model.folder import Model
-from edgefsl_runtime.sources.photos import list_photos, read_photo
+from edgefsl_runtime.sources.folders import list_photos
+from edgefsl_runtime.sources.photos import read_photo
 from tests.tables import SURFACES, table
 
 

@@ -14,7 +14,8 @@ from benchmarks.scaling import fill, seconds, time_command
 from edgefsl import Recognizer, export_recognizer
 from edgefsl_runtime.embedding.views import Shot, embed_shots
 from edgefsl_runtime.imaging.preprocess import resize_to
-from edgefsl_runtime.sources.photos import list_photos, read_photo
+from edgefsl_runtime.sources.folders import list_photos
+from edgefsl_runtime.sources.photos import read_photo
 from tests.pictures import save_photos
 
 SIZES = {"small": (10, 20, (640, 480)), "large": (2000, 500, (3840, 2160))}

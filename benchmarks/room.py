@@ -14,7 +14,8 @@ from benchmarks.waving import HEIGHT, RATE, WIDTH, Pose, Setting, cut_outs, real
 from edgefsl import Recognizer
 from edgefsl_runtime.display.recorder import Recorder
 from edgefsl_runtime.imaging.preprocess import resize_to
-from edgefsl_runtime.sources.photos import list_photos, read_photo
+from edgefsl_runtime.sources.folders import list_photos
+from edgefsl_runtime.sources.photos import read_photo
 from edgefsl_runtime.sources.reader import read
 from edgefsl_runtime.sources.source import parse_source
 

@@ -25,7 +25,8 @@ from edgefsl_runtime.common.stopwatch import race
 from edgefsl_runtime.display.recorder import Recorder
 from edgefsl_runtime.imaging.preprocess import resize_to
 from edgefsl_runtime.results.boxes import Box
-from edgefsl_runtime.sources.photos import list_photos, read_photo
+from edgefsl_runtime.sources.folders import list_photos
+from edgefsl_runtime.sources.photos import read_photo
 
 TASKS = ("cards", "fridge", "snacks")
 PARTS = ("plain", "auto", "light", "accurate", "accurate+", "alternative", "time", "memory")

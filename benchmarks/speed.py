@@ -17,7 +17,7 @@ from benchmarks.material import changing_frames, make_720p_clip, on_each, teach
 from benchmarks.plain_script import PlainScript
 from edgefsl import Recognizer
 from edgefsl_runtime.common.stopwatch import race
-from edgefsl_runtime.sources.photos import list_photos
+from edgefsl_runtime.sources.folders import list_photos
 
 _TORCH_SCRIPT = f"""
 import sys, timm, torch

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from edgefsl import Recognizer
-from edgefsl_runtime.sources.photos import list_class_folders, list_photos
+from edgefsl_runtime.sources.folders import list_class_folders, list_photos
 
 TASKS = ("grocery", "office", "robot", "things", "turntable", "cards", "fridge", "parts", "snacks")
 

@@ -14,7 +14,7 @@ from benchmarks.material import changing_streams, make_720p_clip, teach
 from benchmarks.plain_script import PlainScript
 from edgefsl import Recognizer
 from edgefsl_runtime.common.stopwatch import race
-from edgefsl_runtime.sources.photos import list_photos
+from edgefsl_runtime.sources.folders import list_photos
 from tests.tables import with_noise
 
 

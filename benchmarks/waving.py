@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from edgefsl_runtime.imaging.preprocess import rescale, resize_to
-from edgefsl_runtime.sources.photos import list_class_folders, list_photos, read_photo
+from edgefsl_runtime.sources.folders import list_class_folders, list_photos
+from edgefsl_runtime.sources.photos import read_photo
 from edgefsl_runtime.sources.reader import read
 from edgefsl_runtime.sources.source import parse_source
 

@@ -6,6 +6,7 @@ import re
 import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs
@@ -23,7 +24,7 @@ from edgefsl_runtime.server.http.bodies import MAX_UPLOAD
 from edgefsl_runtime.server.jpegs import encode
 from edgefsl_runtime.sources.photos import read_header
 from edgefsl_runtime.sources.reader import read
-from edgefsl_runtime.sources.source import Source, photos_at
+from edgefsl_runtime.sources.source import Source, photos_at, split_folder
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +78,8 @@ class HttpClient:
             body = {**teaching, "roi": roi, "seconds": seconds or LIVE_SECONDS}
             yield _report(self._ask("POST", f"cameras/{number}/enroll", json=body))
         form = {key: value for key, value in teaching.items() if value} | ({"roi": json.dumps(roi)} if roi else {})
+        skip = partial(log.warning, "Skipped: %s")
+        sources = [each for source in sources for each in split_folder(source, skip) or [source]]
         for files in _photo_batches([source for source in sources if source.is_still]):
             yield self._upload(form, files)
         for source in sources:

@@ -2,6 +2,7 @@
 
 import io
 
+import av
 import cv2
 import numpy as np
 
@@ -48,3 +49,26 @@ def encoded(photo, kind, **options):
     else:
         photo.save(content, kind, **options)
     return content.getvalue()
+
+
+def encode_video(path, images, codec="mpeg2video", *, start=0, fps=25, sound=0, container=None, **settings):
+    """BGR `images` in any format. `start` is the first one's time, and `sound` the length of a silent track."""
+    with av.open(str(path), "w", container) as file:
+        stream = file.add_stream(codec, rate=fps, width=images[0].shape[1], height=images[0].shape[0], **settings)
+        if sound:
+            audio, silence = file.add_stream("aac", rate=8000), np.zeros((1, 8000 * sound), np.float32)
+            samples = av.AudioFrame.from_ndarray(silence, format="fltp", layout="mono")
+            samples.sample_rate, samples.pts = 8000, 0
+        for index, image in enumerate(images):
+            frame = av.VideoFrame.from_ndarray(image, format="bgr24")
+            frame.pts = round(start * fps) + index
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode(None))
+        if sound:
+            file.mux([*audio.encode(samples), *audio.encode(None)])
+    return path
+
+
+def difference(first, second):
+    assert first.shape == second.shape
+    return np.abs(first.astype(int) - second).mean()

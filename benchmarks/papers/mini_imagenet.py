@@ -12,7 +12,7 @@ from edgefsl.evaluation.report import table
 from edgefsl.evaluation.run import evaluate
 from edgefsl.training.learner import CheckpointLearner
 from edgefsl.training.recipe import Recipe
-from edgefsl_runtime.sources.photos import list_photos
+from edgefsl_runtime.sources.folders import list_photos
 
 UNSEEN = 50
 # The paper takes 60,000 steps in each stage: of 256 photos, and then of 8 episodes.

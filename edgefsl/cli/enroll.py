@@ -118,7 +118,7 @@ def _as_files(given: Iterable[Any]) -> Iterator[Any]:
 
 def _is_a_source(name: str) -> bool:
     """A bare word may be both a folder and the name of what is in it, so only what nobody means as a name counts."""
-    from edgefsl_runtime.enrollment.collecting import VIDEO_SUFFIXES
+    from edgefsl_runtime.sources.folders import VIDEO_SUFFIXES
     from edgefsl_runtime.sources.photos import PHOTO_SUFFIXES
     from edgefsl_runtime.sources.source import hide_secrets
 

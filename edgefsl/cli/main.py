@@ -62,7 +62,11 @@ class _Commands(click.Group):
             raise
         except OSError as error:
             raise click.ClickException(f"{error.filename or 'System error'}: {error.strerror or error}.") from error
-        except MemoryError as error:
+        except Exception as error:
+            from edgefsl_runtime.sources.photos import is_out_of_memory
+
+            if not is_out_of_memory(error):
+                raise
             raise click.ClickException("Out of memory. Use smaller input, or a smaller model.") from error
 
 

@@ -11,10 +11,9 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from edgefsl.evaluation.messages import some
-from edgefsl_runtime.enrollment.collecting import VIDEO_SUFFIXES
 from edgefsl_runtime.errors import InputError
 from edgefsl_runtime.results.names import MAX_NAME_LENGTH, clean_name
-from edgefsl_runtime.sources.photos import PHOTO_SUFFIXES, list_class_folders, list_files
+from edgefsl_runtime.sources.folders import list_class_folders, list_photos
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +55,9 @@ class ClassPhotos:
             close = difflib.get_close_matches(missing[0], listing(folder), n=1)
             advice = f"Did you mean {close[0]!r}?" if close else "A class list holds one folder name a line, no more."
             raise InputError(f"{folder} has no subfolder {some(map(repr, missing))}. {advice}")
-        suffixes = PHOTO_SUFFIXES | VIDEO_SUFFIXES if videos else PHOTO_SUFFIXES
-        photos = [[path for place in places[name] for path in list_files(place, suffixes)] for name in classes]
+        photos = [
+            [path for place in places[name] for path in sorted(list_photos(place, videos=videos))] for name in classes
+        ]
         if empty := [name for name, paths in zip(classes, photos, strict=True) if not paths]:
             raise InputError(f"No photos in the class {some(empty)} of {folder}. Add some, or remove the folder.")
         require_apart(classes)

@@ -10,7 +10,8 @@ from edgefsl_runtime.common.parallel import map_ahead
 from edgefsl_runtime.errors import InputError, SourceError
 from edgefsl_runtime.imaging.preprocess import resize
 from edgefsl_runtime.imaging.synthetic import everyday_scenes
-from edgefsl_runtime.sources.photos import list_photos, read_photo
+from edgefsl_runtime.sources.folders import list_photos
+from edgefsl_runtime.sources.photos import read_photo
 
 log = logging.getLogger(__name__)
 

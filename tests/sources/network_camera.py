@@ -9,11 +9,14 @@ import numpy as np
 
 
 class NetworkCamera(ThreadingHTTPServer):
-    """Each frame's grey level is its number, so a test can tell how far behind a result is."""
+    """Each frame's grey level is its number, so a test can tell how far behind a result is.
 
-    def __init__(self, *, fps=30, login=None, recording=None, hangs_up_after=float("inf")):
+    With `files` it answers each path with what that function gives, and stalls on None.
+    """
+
+    def __init__(self, *, fps=30, login=None, recording=None, files=None, hangs_up_after=float("inf")):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.fps, self.login, self.recording = fps, login, recording
+        self.fps, self.login, self.recording, self.files = fps, login, recording, files
         self.hangs_up_after, self.connections = hangs_up_after, 0
         self.state, self.side, self.sent = "up", 64, 0
         self.closing = threading.Event()
@@ -40,6 +43,11 @@ class _Handler(BaseHTTPRequestHandler):
             and self.headers["Authorization"] != f"Basic {base64.b64encode(camera.login.encode()).decode()}"
         ):
             self._start(401, {"WWW-Authenticate": 'Basic realm="camera"', "Content-Length": "0"})
+        elif camera.files:
+            if (content := camera.files(self.path)) is None:
+                camera.closing.wait()
+            self._start(200, {"Content-Length": str(len(content))})
+            self.wfile.write(content)
         elif camera.recording:
             self._start(200, {"Content-Length": str(len(camera.recording))})
             self.wfile.write(camera.recording)

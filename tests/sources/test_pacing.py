@@ -18,7 +18,7 @@ class Packet:
     time_base = Fraction(1, FPS)
 
 
-@pytest.fixture(params=[None, 3], ids=["http", "rtsp"])
+@pytest.fixture(params=[False, True], ids=["http", "rtsp"])
 def watch(monkeypatch, request):
     """The age of each frame that is answered, by its number. Work takes `decode` and `answer` seconds a frame."""
 
@@ -32,7 +32,7 @@ def watch(monkeypatch, request):
                 now = max(now, index / FPS + delay(index))
                 yield Packet(index if stamped else None, index % KEY_FRAME_EVERY == 5)
 
-        for index, (_, action) in enumerate(pacing.pace(arriving(), 1 / FPS, rtsp_timeout=request.param)):
+        for index, (_, action) in enumerate(pacing.pace(arriving(), 1 / FPS, rtsp=request.param)):
             if action is Action.ANSWER:
                 ages[index] = now - index / FPS
             now += {Action.ANSWER: decode + answer, Action.DECODE: decode, Action.SKIP: 0}[action] + pause[1] * (

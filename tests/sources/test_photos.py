@@ -1,20 +1,19 @@
+import io
+
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
-from edgefsl import SourceError
-from edgefsl_runtime.sources.photos import list_photos, load_image, read_photo, read_photo_and_size
-from tests.pictures import encoded, photos, save_photos
+from edgefsl import InputError, SourceError
+from edgefsl_runtime.sources.folders import list_photos
+from edgefsl_runtime.sources.photos import load_image, read_photo, read_photo_and_size
+from tests.pictures import difference, encoded, photos, save_photos
 
 BGR = photos("can", 1)[0][:, 40:]
 RGB = Image.fromarray(BGR[..., ::-1])
 GREY = np.asarray(RGB.convert("L"))
 STORED_AS = [None, *(Image.Transpose(code) for code in (0, 3, 1, 5, 2, 6, 4))]  # for orientations 1 to 8
-
-
-def difference(first, second):
-    assert first.shape == second.shape
-    return np.abs(first.astype(int) - second).mean()
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -78,3 +77,34 @@ def test_a_link_back_up_the_tree_lists_each_photo_once(tmp_path):
     paths = save_photos(tmp_path / "a", [BGR])
     (tmp_path / "a" / "up").symlink_to(tmp_path)
     assert list_photos(tmp_path) == paths
+
+
+@pytest.mark.parametrize("name", ["a.dng", "a.nef", "renamed.tif"])
+def test_a_raw_file_is_refused_and_not_read_as_its_thumbnail(tiny, tmp_path, name):
+    RGB.save(tmp_path / name, "TIFF", tiffinfo={254: 1})
+    with pytest.raises(SourceError, match="raw file"):
+        tiny.enroll("can", tmp_path / name)
+    with pytest.raises(SourceError, match="raw file"):
+        read_photo(io.BytesIO((tmp_path / name).read_bytes()))
+    with Image.open(tmp_path / name) as opened, pytest.raises(InputError, match="raw file"):
+        tiny.predict(opened)
+
+
+def test_a_sliver_is_refused_by_every_route(tiny, tmp_path):
+    sliver = Image.new("L", (3, 70_000))
+    sliver.save(tmp_path / "thin.png")
+    for image in (tmp_path / "thin.png", sliver, np.asarray(sliver)):
+        with pytest.raises((SourceError, InputError), match="65,535 pixels a side"):
+            tiny.predict(image)
+
+
+@pytest.mark.parametrize("step", ["cvtColor", "resize"])
+def test_a_lack_of_memory_is_named(edgefsl, tiny_model, tmp_path, monkeypatch, step):
+    def allocate_too_much(*arguments, **options):
+        resize(BGR, (2**30, 2**30))
+
+    resize, (path,) = cv2.resize, save_photos(tmp_path, [BGR])
+    edgefsl("predict", path, "--model", tiny_model)
+    monkeypatch.setattr(cv2, step, allocate_too_much)
+    message = edgefsl("predict", path, "--model", tiny_model, status=1).err
+    assert "not enough memory" in message or "Out of memory" in message

@@ -1,12 +1,18 @@
 """RTSP against a real server."""
 
 import signal
+import threading
+import time
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from edgefsl import SourceError
 from edgefsl_runtime.sources import video
+from edgefsl_runtime.sources.frames import Frame
+from edgefsl_runtime.sources.reader import stay_connected
+from edgefsl_runtime.sources.source import parse_source
 from tests.pictures import save_clip, scene
 from tests.sources.rtsp_server import MEDIAMTX, RtspServer
 from tests.sources.test_streams import is_result, notice, until
@@ -41,3 +47,23 @@ def test_a_password_with_odd_characters_is_accepted_or_refused_and_never_shown(t
         with pytest.raises(SourceError, match="refused the user name or password") as refusal:
             next(tiny.stream(server.urls[0].replace("ret", "r%t")))
     assert "s3" not in shown + str(refusal.value) + caplog.text + "".join(capfd.readouterr())
+
+
+def test_a_stall_is_reported_after_one_time_limit_and_not_two(clip, tmp_path, monkeypatch):
+    """FFmpeg answers the first with a frame that it had held back, and then waits again."""
+
+    def counted(packets):
+        for packet in packets:
+            yield packet
+            asked.append(time.monotonic())
+
+    monkeypatch.setattr(video, "READ_TIMEOUT", 1.0)
+    asked, pace = [], video.pace
+    monkeypatch.setattr(video, "pace", lambda packets, *rest, **options: pace(counted(packets), *rest, **options))
+    with RtspServer(tmp_path, clip) as server:
+        items = stay_connected(parse_source(server.urls[0]), threading.Event(), patient=True)
+        with closing(items):
+            until(items, lambda item: isinstance(item, Frame))
+            server.process.send_signal(signal.SIGSTOP)
+            until(items, notice("offline"))
+    assert np.diff(asked).max() < 1.0

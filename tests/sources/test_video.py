@@ -1,13 +1,16 @@
+import io
+
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 from edgefsl import SourceError
 from edgefsl_runtime.display.recorder import Recorder
 from edgefsl_runtime.sources.frames import Frame
 from edgefsl_runtime.sources.reader import read
 from edgefsl_runtime.sources.source import parse_source
-from tests.pictures import save_clip, scene
+from tests.pictures import encode_video, save_clip, scene
 
 
 def frames_of(path):
@@ -23,7 +26,10 @@ def test_a_saved_video_is_ordinary_h264_with_true_times_and_colours(tmp_path):
     assert [frame.time for frame in frames] == pytest.approx(times)
     assert all(np.abs(frame.image - image[1:, 1:].astype(int)).max() <= 4 for frame in frames)
     with av.open(str(tmp_path / "a:b.mp4")) as container:
-        assert (container.streams[0].codec_context.name, container.streams[0].pix_fmt) == ("h264", "yuv420p")
+        assert (container.streams[0].codec_context.name, container.streams[0].codec_context.pix_fmt) == (
+            "h264",
+            "yuv420p",
+        )
     data = (tmp_path / "a:b.mp4").read_bytes()
     assert data.index(b"moov") < data.index(b"mdat")
 
@@ -107,3 +113,50 @@ def test_a_frame_of_another_shape_is_saved_in_its_own_proportions(tmp_path):
     clip = save_clip(tmp_path / "clip.mp4", [np.full(shape, 255, np.uint8) for shape in ((64, 128, 3), (32, 32, 3))])
     _, square = read(parse_source(clip))
     assert np.flatnonzero(square.image[32, :, 0] > 128).tolist() == list(range(32, 96))
+
+
+def test_a_cover_picture_is_not_the_video(tmp_path):
+    Image.new("RGB", (32, 32)).save(cover := io.BytesIO(), "JPEG")
+    data = encode_video(tmp_path / "clip.mp4", [scene(0)] * 5).read_bytes()
+
+    def atom(name, content):
+        return (len(content) + 8).to_bytes(4, "big") + name + content
+
+    tags = atom(b"ilst", atom(b"covr", atom(b"data", bytes([0, 0, 0, 13, 0, 0, 0, 0]) + cover.getvalue())))
+    tags = atom(b"udta", atom(b"meta", bytes(4) + atom(b"hdlr", bytes(8) + b"mdirappl" + bytes(9)) + tags))
+    movie = data.rindex(b"moov")
+    (tmp_path / "clip.mp4").write_bytes(data[: movie - 4] + atom(b"moov", tags + data[movie + 4 :]))
+    assert [frame.size_wh for frame in frames_of(tmp_path / "clip.mp4")] == [(64, 64)] * 5
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mkv", "mpeg4"), ("a.avi", "mpeg4"), ("a.flv", "flv")])
+def test_every_format_that_states_its_length_says_when_it_is_cut(tmp_path, name, codec):
+    clip = encode_video(tmp_path / name, [scene(seed) for seed in range(10)] * 5, codec)
+    assert [type(frame) for frame in frames_of(clip)] == [Frame] * 50
+    clip.write_bytes(clip.read_bytes()[: clip.stat().st_size // 2])
+    assert "cut short" in frames_of(clip)[-1].message
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.mp4"])
+def test_sound_that_outlasts_the_picture_is_no_cut(tmp_path, name):
+    clip = encode_video(tmp_path / name, [scene(0)] * 5, sound=2)
+    assert [type(frame) for frame in frames_of(clip)] == [Frame] * 5
+
+
+@pytest.mark.parametrize("starts", [(0, 86_400), (100, 0), (0, 0)])
+def test_time_goes_on_across_joined_recordings(tmp_path, starts):
+    parts = [encode_video(tmp_path / "part.ts", [scene(0)] * 10, start=start).read_bytes() for start in starts]
+    (tmp_path / "joined.ts").write_bytes(b"".join(parts))
+    assert [frame.time for frame in frames_of(tmp_path / "joined.ts")] == pytest.approx(np.arange(20) / 25, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.mkv", "a.mov"])
+def test_a_huge_video_is_refused_by_the_limit(tmp_path, name):
+    Image.new("RGB", (16, 16)).save(small := io.BytesIO(), "JPEG")
+    with av.open(str(tmp_path / name), "w") as container:
+        stream = container.add_mux_stream("mjpeg", rate=1, width=16_000, height=16_000)
+        packet = av.Packet(small.getvalue().replace(b"\x08\x00\x10\x00\x10", b"\x08\x3e\x80\x3e\x80") + bytes(2**20))
+        packet.stream, packet.pts, packet.dts = stream, 0, 0
+        container.mux(packet)
+    with pytest.raises(SourceError, match="120 megapixels"):
+        frames_of(tmp_path / name)

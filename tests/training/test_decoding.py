@@ -18,6 +18,7 @@ from edgefsl.training.learner import CheckpointLearner
 from edgefsl_runtime.errors import InputError, SourceError
 from edgefsl_runtime.imaging.preprocess import resize
 from edgefsl_runtime.sources.photos import read_photo
+from tests.pictures import encoded
 from tests.training.generated import SIZE, write_classes
 
 
@@ -50,10 +51,10 @@ def test_every_kind_of_photo_is_found_and_gives_its_plain_copys_pixels(tmp_path)
     plain, folder = Image.fromarray(grey).convert("RGB"), tmp_path / "class"
     folder.mkdir()
     plain.save(folder / "0-plain.png")
-    decode([folder / "0-plain.png"], SIZE)  # which also teaches Pillow HEIC
+    (folder / "a.heic").write_bytes(encoded(plain, "HEIF"))
     for name, mode in {"grey.png": "L", "alpha.png": "RGBA", "cmyk.JPG": "CMYK"}.items():
         plain.convert(mode).save(folder / name)
-    for name in ("a.webp", "a.avif", "a.heic"):
+    for name in ("a.webp", "a.avif"):
         plain.save(folder / name)
     plain.quantize().save(folder / "palette.png")
     plain.save(folder / "really-png.jpg", "PNG")

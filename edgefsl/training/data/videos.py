@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from edgefsl_runtime.enrollment.collecting import VIDEO_SUFFIXES
 from edgefsl_runtime.errors import SourceError
 from edgefsl_runtime.imaging.preprocess import resize
+from edgefsl_runtime.sources.folders import VIDEO_SUFFIXES
 from edgefsl_runtime.sources.frames import Notice
 from edgefsl_runtime.sources.reader import read
 from edgefsl_runtime.sources.source import parse_source

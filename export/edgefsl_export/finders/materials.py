@@ -9,7 +9,8 @@ from PIL import Image
 
 from edgefsl_runtime.imaging.preprocess import rescale
 from edgefsl_runtime.imaging.synthetic import clouds
-from edgefsl_runtime.sources.photos import list_photos, read_photo
+from edgefsl_runtime.sources.folders import list_photos
+from edgefsl_runtime.sources.photos import read_photo
 
 _DRAWING_SIDE = 160
 _LARGEST_DRAWING = 4e6  # pixels; larger files take long to read

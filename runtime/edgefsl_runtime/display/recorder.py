@@ -46,10 +46,11 @@ class Recorder(AbstractContextManager["Recorder"]):
     def write(self, image: np.ndarray, time: float) -> None:
         """Add a uint8 BGR frame, shown from `time` seconds on. The first frame sets the size; others are fitted in."""
         with self._explaining():
-            stream = self._stream = self._stream or self._start(image)
-            if not (0 <= image.shape[1] - stream.width <= 1 and 0 <= image.shape[0] - stream.height <= 1):
-                image = _fit(image, stream.width, stream.height)
-            planes: Any = cv2.cvtColor(image[: stream.height, : stream.width], cv2.COLOR_BGR2YUV_I420)
+            self._stream = self._stream or self._start(image)
+            width, height = self._stream.codec_context.width, self._stream.codec_context.height
+            if not (0 <= image.shape[1] - width <= 1 and 0 <= image.shape[0] - height <= 1):
+                image = _fit(image, width, height)
+            planes: Any = cv2.cvtColor(image[:height, :width], cv2.COLOR_BGR2YUV_I420)
             frame = av.VideoFrame.from_ndarray(planes, format="yuv420p")
             tick = max(round(time / _TICK), self._last_tick + 1)
             self._last_gap = tick - self._last_tick if self._last_tick >= 0 else self._last_gap
@@ -61,10 +62,10 @@ class Recorder(AbstractContextManager["Recorder"]):
         options = {"preset": "veryfast", "tune": "zerolatency", "crf": "21"}
         stream = self._container.add_stream("libx264", rate=30, options=options)
         assert isinstance(stream, VideoStream)
-        stream.height, stream.width = (max(2, side // 2 * 2) for side in image.shape[:2])  # 4:2:0 needs even sides
-        stream.pix_fmt = "yuv420p"
-        stream.time_base = stream.codec_context.time_base = _TICK
-        stream.codec_context.colorspace = _BT601
+        codec = stream.codec_context
+        codec.height, codec.width = (max(2, side // 2 * 2) for side in image.shape[:2])  # 4:2:0 needs even sides
+        codec.pix_fmt, codec.colorspace = "yuv420p", _BT601
+        stream.time_base = codec.time_base = _TICK
         return stream
 
     def _mux(self, frame: av.VideoFrame | None) -> None:

@@ -13,7 +13,8 @@ import yaml
 
 from edgefsl_runtime.detection.cutout import loosened
 from edgefsl_runtime.errors import SourceError
-from edgefsl_runtime.sources.photos import list_files, list_photos, read_photo
+from edgefsl_runtime.sources.folders import list_files, list_photos
+from edgefsl_runtime.sources.photos import read_photo
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ def read_annotations(folder: Path) -> list[Annotation] | None:
     """The boxes in a labelled folder, or None if it is not one. Of a split data set, the training part counts."""
     if not folder.is_dir():
         return None
-    files = list_files(folder, frozenset((".json", ".yaml", ".yml", ".txt", ".names")))
+    files = [each for each in list_files(folder) if each.suffix.lower() in (".json", ".yaml", ".yml", ".txt", ".names")]
     files = [each for each in files if len(each.relative_to(folder).parts) <= 3]
     coco = [each for each in files if each.suffix.lower() == ".json" and _is_coco(each)]
     names = None if coco else next((found for each in files if (found := _yolo_names(each))), None)

@@ -18,15 +18,15 @@ from edgefsl_runtime.enrollment.session import EnrollmentSession
 from edgefsl_runtime.enrollment.subject import ADVICE, PhotoSubjects
 from edgefsl_runtime.errors import InputError, SourceError
 from edgefsl_runtime.sources import photos
+from edgefsl_runtime.sources.folders import Contents, left_out, list_class_folders
 from edgefsl_runtime.sources.frames import Frame, Notice
 from edgefsl_runtime.sources.reader import read
-from edgefsl_runtime.sources.source import Source, SourceLike, parse_source
+from edgefsl_runtime.sources.source import Kind, Source, SourceLike, parse_source, split_folder
 
 log = logging.getLogger(__name__)
 
 LIVE_SECONDS = 3.0
 _MOST_REASONS = 10
-VIDEO_SUFFIXES = frozenset((".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"))
 
 EnrollInput = photos.ImageLike | SourceLike | Iterable[photos.ImageLike | SourceLike]
 """An image or a source, or several. Every image and photo is kept; a run of frames gives a few views."""
@@ -39,13 +39,12 @@ def folder_objects(folder: Path) -> Mapping[str, Iterable[Path | np.ndarray]]:
 
 
 def class_folders(folder: Path) -> dict[str, list[Path]]:
-    """For each subfolder's name, the subfolder if it holds photos, and the videos in it."""
-    objects = {}
-    for subfolder in photos.list_class_folders(folder):
-        videos = photos.list_files(subfolder, VIDEO_SUFFIXES)
-        objects[subfolder.name] = [*([subfolder] if photos.list_photos(subfolder) else []), *videos]
-        if not objects[subfolder.name]:
-            raise SourceError(f"{subfolder} holds no photos or videos. Fill it or remove it.")
+    """Each subfolder by its name."""
+    objects = {subfolder.name: [subfolder] for subfolder in list_class_folders(folder)}
+    for (subfolder,) in objects.values():
+        if not ((found := Contents.of(subfolder)).photos or found.videos):
+            others = f" {left_out(found.others)}" if found.others else ""
+            raise SourceError(f"{subfolder} holds no photos or videos. Fill it or remove it.{others}")
     if not objects:
         raise SourceError(f"{folder} has no subfolders. Each object needs one, named after it.")
     return objects
@@ -89,11 +88,10 @@ class ShotReader:
         for number, item in enumerate(items, 1):
             if isinstance(item, np.ndarray | Image.Image) and photos.is_one_item(item):
                 yield from self._from_photo(f"image {number}", photos.load_image(item)[0], subjects)
-            elif (source := parse_source(item)).is_still:
-                for frame in self._read(source):
-                    yield from self._from_photo(frame.source, frame.image, subjects)
+            elif (source := parse_source(item)).kind is Kind.FOLDER and not source.photos:
+                yield from self._from_folder(source, subjects)
             else:
-                yield from self._from_frames(source)
+                yield from self._from_source(source, subjects)
         yield from subjects.remaining()
         if not self.frames:
             raise InputError(f"There is nothing to enrol. {self._reasons() or 'Give at least one image.'}")
@@ -103,6 +101,23 @@ class ShotReader:
     def _reasons(self) -> str:
         more = len(self.skipped) - _MOST_REASONS
         return " ".join([*self.skipped[:_MOST_REASONS], *[f"So it is with {more} more."] * (more > 0)])
+
+    def _from_folder(self, folder: Source, subjects: PhotoSubjects) -> Iterator[Shot]:
+        frames = self.frames
+        for source in split_folder(folder, self._skip):
+            try:
+                yield from self._from_source(source, subjects)
+            except SourceError as error:  # a broken video is passed over, as a broken photo is
+                self._skip(str(error))
+        if self.frames == frames:
+            raise SourceError(" ".join([f"{folder.name} holds no readable photo or video.", *self.skipped[-1:]]))
+
+    def _from_source(self, source: Source, subjects: PhotoSubjects) -> Iterator[Shot]:
+        if source.is_still:
+            for frame in self._read(source):
+                yield from self._from_photo(frame.source, frame.image, subjects)
+        else:
+            yield from self._from_frames(source)
 
     def _from_photo(self, name: str, image: np.ndarray, subjects: PhotoSubjects) -> list[Shot]:
         self.frames += 1

@@ -1,9 +1,12 @@
 """What all of a recogniser's jobs share: the gallery, the model and the head, from opening to closing."""
 
+import ctypes
+import functools
 import os
 import threading
 from contextlib import ExitStack, closing
 from typing import TypeVar
+from weakref import WeakSet
 
 from edgefsl_runtime.backends.registry import parse_device
 from edgefsl_runtime.classifier.head import Head
@@ -61,7 +64,7 @@ class RecognizerBase:
         parse_device(device)
         self._finder_name, self._finder_lock = resolve_finder(finder), threading.Lock()
         self._finder: Finder | None = None
-        self._smooth = smooth
+        self._smooth, self._process = smooth, os.getpid()
         if not isinstance(candidates, int) or candidates < 1:
             raise InputError(f"candidates must be a whole number of at least 1, not {candidates!r}.")
         top = min(candidates, MAX_CANDIDATES)
@@ -86,6 +89,7 @@ class RecognizerBase:
             self._predictor = Predictor(self.embedder, top=top, cascade=self.cascade)
             self._enroller = Enroller(self.gallery, self.embedder, self.identity, self._head_cache)
             self._resources: ExitStack | None = resources.pop_all()
+        _kept_in_children().add(self)
 
     def __enter__(self: _Self) -> _Self:
         return self
@@ -94,6 +98,8 @@ class RecognizerBase:
         self.close()
 
     def close(self) -> None:
+        if os.getpid() != self._process:  # they are the parent's, and their threads would be waited for
+            return
         resources, self._resources = self._resources, None
         if resources is not None:
             resources.close()
@@ -143,4 +149,23 @@ class RecognizerBase:
     def _require_open(self) -> ExitStack:
         if self._resources is None:
             raise EdgeFSLError("This Recognizer has been closed.")
+        if os.getpid() != self._process:
+            raise EdgeFSLError(
+                "This Recognizer was made before a fork, which its threads, device and open gallery do not survive. "
+                "Make one in each process: in a Pool's initializer, or in gunicorn's post_fork or without --preload."
+            )
         return self._resources
+
+
+@functools.cache
+def _kept_in_children() -> "WeakSet[RecognizerBase]":
+    """The recognisers that a forked child never frees: onnxruntime would wait at its exit for the parent's threads."""
+
+    def keep() -> None:
+        for recognizer in recognizers:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(recognizer))
+
+    recognizers: WeakSet[RecognizerBase] = WeakSet()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=keep)
+    return recognizers

@@ -22,14 +22,14 @@ class Action(enum.Enum):
     SKIP = enum.auto()
 
 
-def pace(packets: Iterable[Packet], period: float, *, rtsp_timeout: float | None) -> Iterator[tuple[Packet, Action]]:
+def pace(packets: Iterable[Packet], period: float, *, rtsp: bool) -> Iterator[tuple[Packet, Action]]:
     """Each packet of one connection, and what to do with it. The caller does that before it asks for the next.
 
     Only the caller's own time puts it behind, so a slow network loses no frame.
     `period` is the usual seconds between frames.
     """
     asked = monotonic()
-    opening_until = 0.0 if rtsp_timeout is None else asked + 1
+    opening_until = asked + 1 if rtsp else 0.0
     behind, last_stamp, needs_key_frame = 0.0, None, True  # without a key frame, a picture decodes to a grey smear
     idle, late_for = 0, 0.0
     for packet in packets:
@@ -38,7 +38,7 @@ def pace(packets: Iterable[Packet], period: float, *, rtsp_timeout: float | None
         stamp = None if packet.dts is None else float(packet.dts * packet.time_base)
         step = stamp - last_stamp if stamp is not None and last_stamp is not None and stamp > last_stamp else period
         idle = idle + 1 if waited > period / 2 else 0
-        if rtsp_timeout is None:  # the stamps may be made up
+        if not rtsp:  # the stamps may be made up
             step = max(step, waited)
         elif behind > step:  # the packet was there already, so that wait was for the processor
             behind += waited
@@ -49,8 +49,7 @@ def pace(packets: Iterable[Packet], period: float, *, rtsp_timeout: float | None
             needs_key_frame = True
         if idle:  # packets pile up while RTSP is being opened, and then come with no wait between them
             opening_until = 0.0
-        # FFmpeg holds an RTSP frame back until the next one starts, so the last before a stall comes at the timeout.
-        is_old = behind > _LATE or now < opening_until or (rtsp_timeout is not None and waited > rtsp_timeout)
+        is_old = behind > _LATE or now < opening_until
         yield packet, Action.SKIP if needs_key_frame else Action.DECODE if is_old else Action.ANSWER
         asked = monotonic()
         # One stall, however long, does not use up the time to catch up in.

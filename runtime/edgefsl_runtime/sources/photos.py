@@ -1,31 +1,34 @@
-"""Photo files and folders of them, as upright uint8 BGR arrays."""
+"""Photos as upright uint8 BGR arrays in sRGB."""
 
 import functools
-import logging
+import io
 import os
 import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
 from edgefsl_runtime.errors import InputError, SourceError
-
-log = logging.getLogger(__name__)
+from edgefsl_runtime.sources.colour import to_8_bits, to_srgb
 
 ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray
+PhotoFile = str | os.PathLike[str] | BinaryIO
+
+
+def suffixes(*lists: str) -> frozenset[str]:
+    return frozenset(f".{word}" for words in lists for word in words.split())
+
 
 MAX_PIXELS = 120_000_000
-PHOTO_SUFFIXES = frozenset(
-    f".{suffix}"
-    for suffix in (
-        *("jpg", "jpeg", "jpe", "jfif", "mpo", "png", "bmp", "gif", "tif", "tiff"),
-        *("webp", "avif", "heic", "heif", "ppm", "pgm", "pbm", "pnm", "jp2", "tga"),
-    )
-)
+MAX_SIDE = 65_535  # as in JPEG
+PHOTO_SUFFIXES = suffixes("jpg jpeg jpe jfif mpo png bmp gif tif tiff webp avif heic heif hif ppm pgm pbm pnm jp2 tga")
+RAW_SUFFIXES = suffixes("dng cr2 cr3 crw nef nrw arw sr2 orf rw2 raf pef srw 3fr iiq")
+TOO_LARGE = f"it has more than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
 # Formats such as EPS are left out: Pillow hands them to an outside interpreter.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "HEIF", "PPM", "JPEG2000", "TGA")
 _ORIENTATIONS = {
@@ -37,35 +40,15 @@ _ORIENTATIONS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_SPLITS = ("train", "training", "val", "valid", "validation", "test", "testing")
-_TOO_LARGE = f"it has more than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
-
-
-def list_photos(folder: Path) -> list[Path]:
-    """Every photo under `folder` at any depth, sorted. Hidden files and folders are left out."""
-    return list_files(folder, PHOTO_SUFFIXES)
-
-
-def list_files(folder: Path, suffixes: frozenset[str]) -> list[Path]:
-    files: list[Path] = []
-    seen: set[Path] = set()
-    for parent, folders, names in os.walk(folder, onerror=_report_unreadable, followlinks=True):
-        real = Path(parent).resolve()
-        if real in seen:  # a link back up the tree
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = [name for name in folders if not _is_hidden(name)]
-        paths = (Path(parent, name) for name in names if not _is_hidden(name))
-        files += [path for path in paths if path.suffix.lower() in suffixes]
-    return sorted(files)
+_RAW = "it is a camera's raw file, or holds only a preview; export it as JPEG"
 
 
 def is_photo(path: Path) -> bool:
     """Whether a file is meant as a photo, by its name or else by its content."""
-    if path.suffix.lower() in PHOTO_SUFFIXES:
+    if path.suffix.lower() in PHOTO_SUFFIXES or path.suffix.lower() in RAW_SUFFIXES:
         return True
-    if path.suffix.lower() in (".mjpg", ".mjpeg"):  # a video whose first frame passes for a photo
+    # A motion JPEG's first frame passes for a photo, and a pipe would be waited for.
+    if path.suffix.lower() in (".mjpg", ".mjpeg") or not path.is_file():
         return False
     _set_up_pillow()
     try:
@@ -77,33 +60,23 @@ def is_photo(path: Path) -> bool:
     return True
 
 
-def list_class_folders(folder: Path) -> list[Path]:
-    """The visible subfolders of `folder`, sorted: one for each class.
-
-    A data set that is split into train, valid and test is refused. Pooling its parts would spoil the test.
-    """
-    if not folder.is_dir():
-        raise SourceError(f"{folder} is not a folder.")
-    folders = _subfolders(folder)
-    splits = [path for path in folders if path.name.lower() in _SPLITS and _subfolders(path)]
-    # One such name among others is an object, such as a toy train.
-    if len(splits) > 1 or (splits and splits == folders):
-        parts = " or ".join(map(str, sorted(splits, key=lambda path: _SPLITS.index(path.name.lower()))))
-        raise SourceError(f"{folder} is a split data set, whose classes lie one folder further down. Give {parts}.")
-    return folders
+def size_problem(width: int, height: int) -> str | None:
+    """Which limit a picture of this size is over, if any."""
+    if width * height > MAX_PIXELS:
+        return TOO_LARGE
+    if max(width, height) > MAX_SIDE:
+        return f"it is {width}×{height}, and the limit is {MAX_SIDE:,} pixels a side; crop it or scale it down"
+    return None
 
 
-def read_header(file: str | os.PathLike[str] | BinaryIO) -> Image.Image | None:
+def read_header(file: PhotoFile) -> Image.Image | None:
     """A photo's size, mode and format, with nothing decoded. None for one that would be refused from those."""
-    _set_up_pillow()
-    try:
-        with Image.open(file, formats=_FORMATS) as photo:
-            return photo if photo.width * photo.height <= MAX_PIXELS else None
-    except Exception:  # Pillow's decoders raise many kinds
-        return None
+    with suppress(SourceError), _open(file) as photo:
+        return photo
+    return None
 
 
-def read_photo(file: str | os.PathLike[str] | BinaryIO, *, min_side: int | None = None) -> np.ndarray:
+def read_photo(file: PhotoFile, *, min_side: int | None = None) -> np.ndarray:
     """Decode a photo to upright uint8 (H, W, 3) BGR.
 
     With `min_side`, a large JPEG may be decoded at a reduced size that keeps both sides at least that long.
@@ -111,29 +84,18 @@ def read_photo(file: str | os.PathLike[str] | BinaryIO, *, min_side: int | None 
     return read_photo_and_size(file, min_side=min_side)[0]
 
 
-def read_photo_and_size(
-    file: str | os.PathLike[str] | BinaryIO, *, min_side: int | None = None
-) -> tuple[np.ndarray, tuple[int, int]]:
+def read_photo_and_size(file: PhotoFile, *, min_side: int | None = None) -> tuple[np.ndarray, tuple[int, int]]:
     """`read_photo`, and the (width, height) of the upright photo at full size."""
-    _set_up_pillow()
-    name = os.fspath(file) if isinstance(file, str | os.PathLike) else "the photo"
-    try:
-        with Image.open(file, formats=_FORMATS) as photo:
-            size = photo.size
-            if size[0] * size[1] > MAX_PIXELS:
-                raise SourceError(f"Cannot read {name}: {_TOO_LARGE}.")
-            if min_side is not None:
-                photo.draft("RGB", (min_side, min_side))
-            upright = _upright(photo)
-            return _to_bgr(upright), size if upright.size == photo.size else size[::-1]
-    except SourceError:
-        raise
-    except Image.DecompressionBombError:
-        raise SourceError(f"Cannot read {name}: {_TOO_LARGE}.") from None
-    except Image.UnidentifiedImageError:
-        raise SourceError(f"Cannot read {name}: it is empty, damaged or not a photo.") from None
-    except Exception as error:  # Pillow's decoders raise many kinds
-        raise SourceError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from None
+    with _open(file) as photo:
+        size = photo.size
+        if min_side is not None:
+            photo.draft("RGB", (min_side, min_side))
+        image = _decode(photo)
+        return image, size if image.shape[1::-1] == photo.size else size[::-1]
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or (isinstance(error, cv2.error) and error.code == cv2.Error.StsNoMem)
 
 
 def load_image(image: ImageLike, *, min_side: int | None = None) -> tuple[np.ndarray, tuple[int, int]]:
@@ -142,9 +104,10 @@ def load_image(image: ImageLike, *, min_side: int | None = None) -> tuple[np.nda
         return read_photo_and_size(image, min_side=min_side)
     if isinstance(image, Image.Image):
         try:
-            image = _to_bgr(_upright(image))
+            _check(image)
+            image = _decode(image, borrowed=True)
         except Exception as error:
-            raise InputError(f"Cannot read the PIL image: {error}.") from None
+            raise InputError(f"Cannot read the PIL image: {_reason(error)}.") from None
     if not isinstance(image, np.ndarray):
         raise InputError(f"An image is a path, a PIL image or a uint8 BGR array, not {type(image).__name__}.")
     if image.dtype != np.uint8:
@@ -152,10 +115,12 @@ def load_image(image: ImageLike, *, min_side: int | None = None) -> tuple[np.nda
     channels = {2: 1, 3: image.shape[-1] if image.ndim else 0}.get(image.ndim)
     if channels not in (1, 3, 4) or image.size == 0:
         raise InputError(f"An image array must have the shape (height, width, 3), not {image.shape}.")
+    if problem := size_problem(image.shape[1], image.shape[0]):
+        raise InputError(f"Cannot use the image: {problem}.")
     if channels == 1:
         image = cv2.cvtColor(image, cv2.COLOR_GRAY2BGR)
     elif channels == 4:
-        image = _to_bgr(Image.fromarray(cv2.cvtColor(image, cv2.COLOR_BGRA2RGBA)))
+        image = _decode(Image.fromarray(cv2.cvtColor(image, cv2.COLOR_BGRA2RGBA)))
     return image, (image.shape[1], image.shape[0])
 
 
@@ -175,16 +140,81 @@ def is_one_item(value: object) -> bool:
     return isinstance(value, str | bytes) or not isinstance(value, Iterable)
 
 
-def _subfolders(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.is_dir() and not _is_hidden(path.name))
+@contextmanager
+def _open(file: PhotoFile) -> Iterator[Image.Image]:
+    """A photo within the limits, of which only the header has been read. What fails inside is a `SourceError`."""
+    _set_up_pillow()
+    name = os.fspath(file) if isinstance(file, str | os.PathLike) else "the photo"
+    try:
+        if name[-4:].lower() in RAW_SUFFIXES:
+            raise ValueError(_RAW)
+        with Image.open(file, formats=_FORMATS) as photo:
+            _check(photo)
+            yield photo
+    except Exception as error:  # Pillow's decoders raise many kinds
+        raise SourceError(f"Cannot read {name}: {_reason(error)}.") from None
 
 
-def _report_unreadable(error: OSError) -> None:
-    log.warning("Skipped: Cannot read %s: %s.", error.filename, error.strerror)
+def _check(photo: Image.Image) -> None:
+    if problem := size_problem(*photo.size):
+        raise ValueError(problem)
+    if photo.format == "TIFF":  # as raw files are, whose first picture is marked as a reduced one
+        tags = photo.getexif()
+        if ExifTags.Base.DNGVersion in tags or tags.get(ExifTags.Base.NewSubfileType, 0) & 1:
+            raise ValueError(_RAW)
 
 
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+def _reason(error: Exception) -> str:
+    if isinstance(error, Image.DecompressionBombError):
+        return TOO_LARGE
+    if isinstance(error, Image.UnidentifiedImageError):
+        return "it is empty, damaged or not a photo"
+    if is_out_of_memory(error):
+        return "there is not enough memory to decode it; scale it down"
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def _decode(photo: Image.Image, *, borrowed: bool = False) -> np.ndarray:
+    info = photo.info
+    photo = _decode_deep_colour(photo) if _has_deep_colour(photo) else _upright(photo)
+    alpha = None
+    if photo.mode[0] in "IF":  # Pillow would clip deep grey to white
+        photo = Image.fromarray(to_8_bits(np.asarray(photo)))
+    if photo.has_transparency_data:
+        photo = photo.convert("LA" if photo.mode in ("L", "LA") else "RGBA")
+        alpha = photo.getchannel("A")
+    if photo.mode not in ("L", "RGB", "CMYK"):
+        photo = photo.convert("L" if photo.mode == "LA" else "RGB")
+    photo = to_srgb(photo, info, in_place=not borrowed)
+    if alpha is not None:  # what lies under transparent pixels is arbitrary; viewers show white
+        photo = Image.composite(photo, Image.new("RGB", photo.size, "white"), alpha)
+    return cv2.cvtColor(np.asarray(photo), cv2.COLOR_RGB2BGR)
+
+
+def _has_deep_colour(photo: Image.Image) -> bool:
+    """Whether its file has 16 bits a channel, and is yet to be decoded."""
+    if photo.format not in ("PNG", "TIFF", "PPM") or photo.mode not in ("RGB", "RGBA"):
+        return False
+    return any(";16" in str(tile.args) or tile.args == ("RGB", 65535) for tile in getattr(photo, "tile", ()))
+
+
+def _decode_deep_colour(photo: Any) -> Image.Image:
+    """Through OpenCV, because Pillow keeps only the upper 8 bits, which leaves 4 of a 12-bit camera's."""
+    photo.fp.seek(0)
+    content = photo.fp.read()
+    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR  # with these, it also turns the photo upright
+    decoded, pages = cv2.imdecodemulti(np.frombuffer(content, np.uint8), flags, range=(photo.tell(), photo.tell() + 1))
+    if not decoded:
+        raise Image.UnidentifiedImageError
+    pixels = to_8_bits(pages[0])
+    del pages  # twice the size, and the server counts on the peak
+    colour = Image.fromarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels))
+    if photo.has_transparency_data:
+        with Image.open(io.BytesIO(content)) as copy:  # `photo` stays undecoded, and so gives the same next time
+            alpha = np.asarray(_upright(copy).convert("RGBA").getchannel("A"))
+        opaque = next(top for top in (3, 15, 63, 255) if alpha.max() <= top)  # the upper 8 of 16 bits
+        colour.putalpha(Image.fromarray(alpha * np.uint8(255 // opaque)))
+    return colour
 
 
 def _upright(photo: Image.Image) -> Image.Image:
@@ -195,16 +225,6 @@ def _upright(photo: Image.Image) -> Image.Image:
     except Exception:  # viewers ignore EXIF that they cannot read
         turn = None
     return photo if turn is None else photo.transpose(turn)
-
-
-def _to_bgr(photo: Image.Image) -> np.ndarray:
-    if photo.mode[0] in "IF":  # Pillow would clip deep grey to white. Cameras put 10 to 16 bits in it, or 0 to 1
-        levels = np.nan_to_num(np.asarray(photo, np.float32)).clip(0)
-        white = next((top for top in (1, 255, 1023, 4095, 65535) if levels.max() <= top), levels.max())
-        photo = Image.fromarray(np.rint(levels * (255 / white)).astype(np.uint8))
-    if photo.has_transparency_data:  # what lies under transparent pixels is arbitrary; viewers show white
-        photo = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo.convert("RGBA"))
-    return cv2.cvtColor(np.asarray(photo if photo.mode == "RGB" else photo.convert("RGB")), cv2.COLOR_RGB2BGR)
 
 
 @functools.cache

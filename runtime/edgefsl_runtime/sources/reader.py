@@ -14,18 +14,23 @@ from pathlib import Path
 from edgefsl_runtime.common.parallel import map_ahead
 from edgefsl_runtime.errors import SourceError
 from edgefsl_runtime.sources.camera import read_camera
+from edgefsl_runtime.sources.folders import list_photos
 from edgefsl_runtime.sources.frames import Frame, Notice, Unreachable
-from edgefsl_runtime.sources.photos import list_photos, load_image, read_photo_and_size
+from edgefsl_runtime.sources.photos import load_image, read_photo_and_size
+from edgefsl_runtime.sources.playlists import Playout
 from edgefsl_runtime.sources.source import Kind, Source
 
 FIRST_RETRY = 0.25
 LONGEST_RETRY = 5.0
 
 
-def read(source: Source, *, min_side: int | None = None) -> Generator[Frame | Notice, None, None]:
+def read(
+    source: Source, *, min_side: int | None = None, playout: Playout | None = None
+) -> Generator[Frame | Notice, None, None]:
     """The frames of `source`, in order. A live source is connected to once, and raises when it fails.
 
     An unreadable photo in a folder gives a notice. `min_side` lets large JPEGs be decoded at reduced size.
+    A `playout` that is kept from one connection to the next stops a playlist from repeating itself.
     """
     if source.kind is Kind.PHOTO:
         yield _read_photo(source.location, 0, min_side)
@@ -40,7 +45,7 @@ def read(source: Source, *, min_side: int | None = None) -> Generator[Frame | No
     else:
         from edgefsl_runtime.sources.video import read_video  # FFmpeg is slow to load, and photos do not need it
 
-        yield from read_video(source)
+        yield from read_video(source, playout)
 
 
 def stay_connected(source: Source, stop: threading.Event, *, patient: bool) -> Generator[Frame | Notice, None, None]:
@@ -49,10 +54,10 @@ def stay_connected(source: Source, stop: threading.Event, *, patient: bool) -> G
     Unless `patient`, a source that has never worked raises an error that waiting will not cure: a wrong password, say.
     """
     index, start = 0, None
-    delay = FIRST_RETRY
+    delay, playout = FIRST_RETRY, Playout()
     while not stop.is_set():
         try:
-            with closing(read(source)) as items:
+            with closing(read(source, playout=playout)) as items:
                 earlier = index
                 for item in items:
                     delay = FIRST_RETRY

@@ -4,7 +4,7 @@ import enum
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -13,7 +13,8 @@ import numpy as np
 from PIL import Image
 
 from edgefsl_runtime.errors import InputError, SourceError
-from edgefsl_runtime.sources.photos import ImageLike, is_photo, list_photos
+from edgefsl_runtime.sources.folders import Contents, left_out, list_photos
+from edgefsl_runtime.sources.photos import ImageLike, is_photo
 
 _STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https")
 # A password may itself hold "@", "#" or "/". To connect, it runs to the first "@" that a host follows.
@@ -138,9 +139,20 @@ def photos_at(source: Source) -> list[str]:
         raise SourceError(f"{source.name} is not a photo. For a video or a camera, use `edgefsl run`.")
     if source.kind is Kind.PHOTO:
         return [source.location]
-    if not (found := list_photos(Path(source.location))):
+    if not (found := source.photos or list_photos(Path(source.location))):
         raise SourceError(f"{source.name} holds no photos.")
     return list(map(str, found))
+
+
+def split_folder(source: Source, skip: Callable[[str], object]) -> list[Source]:
+    """A folder's photos as one source, and each of its videos as another. `skip` is told what else it holds."""
+    if source.kind is not Kind.FOLDER or source.photos:
+        return [source]
+    found = Contents.of(Path(source.location))
+    if found.others:
+        skip(left_out(found.others))
+    photos = [replace(source, photos=tuple(map(str, found.photos)))] if found.photos else []
+    return [*photos, *map(parse_source, found.videos)]
 
 
 def hide_secrets(text: str) -> str:

@@ -22,7 +22,8 @@ from edgefsl_runtime.imaging.preprocess import resize
 from edgefsl_runtime.results.boxes import Box
 from edgefsl_runtime.results.names import clean_name, fold_name
 from edgefsl_runtime.results.predictions import Prediction
-from edgefsl_runtime.sources.photos import ImageLike, is_one_item, list_class_folders, list_photos, load_image
+from edgefsl_runtime.sources.folders import Contents, list_class_folders, list_photos
+from edgefsl_runtime.sources.photos import ImageLike, is_one_item, load_image
 from edgefsl_runtime.verification.matching import Outcome, Scene, match_scene
 
 LabelledPhotos = str | os.PathLike[str] | Mapping[str, Iterable[ImageLike]]
@@ -130,7 +131,7 @@ def _gather(labelled: LabelledPhotos, *, with_boxes: bool) -> tuple[list[Photo],
                 f"{folder} has no subfolders of photos. Give each name one, or label boxes in annotations.json and "
                 "use --find."
             )
-        if loose := sum(photo.parent == folder for photo in list_photos(folder)):
+        if loose := sum(photo.parent == folder for photo in Contents.of(folder).photos):
             notes.append(f"Left out {loose} photos that are in no subfolder.")
     photos = [
         Photo(os.fspath(image) if isinstance(image, str | os.PathLike) else f"image {number} of {name}", image, name)
