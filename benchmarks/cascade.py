@@ -79,7 +79,7 @@ def answers(trial: Trial, coefficients: Coefficients) -> np.ndarray:
 
 def cascaded(first: np.ndarray, second: np.ndarray, band: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
     """The cascade's `answers`, given each head's, and which queries the large network saw."""
-    passed = (first[0] > band[0]) & ~((first[1] > 0) & (first[0] >= band[1]))
+    passed = (first[0] > band[0]) & (first[0] < band[1])
     return np.where(passed, second, first), passed
 
 

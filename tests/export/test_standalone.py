@@ -15,6 +15,7 @@ from edgefsl import ModelError, Recognizer, export_recognizer
 from edgefsl_export.standalone import decision
 from edgefsl_runtime.backends import gpus
 from edgefsl_runtime.backends.ort.session import cpu_session
+from edgefsl_runtime.classifier import head
 from tests.pictures import scene
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -76,6 +77,16 @@ def test_the_file_answers_as_the_runtime_does(request, tmp_path, model, count, o
     assert json.loads(metadata["names"]) == sorted(NAMES[:count]) and json.loads(metadata["data"])[-1] == {
         "sku": "00123"
     }
+
+
+def test_a_cascades_confidences_do_not_depend_on_the_operating_point(tiny_cascade, tmp_path, monkeypatch):
+    for module in (head, decision):
+        monkeypatch.setattr(module, "DOUBT", (0.05, 0.75))
+    gallery = teach(tiny_cascade, tmp_path / "shop.db")
+    usual = [each.confidence for each in expected(gallery)]
+    assert [each.confidence for each in expected(gallery, strictness=1)] == usual
+    file = export_recognizer(gallery, tmp_path / "shop.onnx", strictness=1).file
+    assert answers(file)[1] == pytest.approx(usual, abs=1e-3)
 
 
 def test_a_fixed_batch_takes_float_planes(edgefsl, shop, tmp_path):

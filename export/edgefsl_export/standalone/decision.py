@@ -82,9 +82,7 @@ _DECISION = """
 # `Head.in_doubt`, as a choice between the two stages' answers.
 _CASCADE = """
     is_stranger = Less (small_confidence, least_doubt)
-    is_nameless = Less (small_number, zero)
-    sureness = Where (is_nameless, zero, small_confidence)
-    is_sure = Greater (sureness, most_doubt)
+    is_sure = Greater (small_confidence, most_doubt)
     is_settled = Or (is_stranger, is_sure)
     number = Where (is_settled, small_number, joined_number)
     confidence = Where (is_settled, small_confidence, joined_confidence)
@@ -152,7 +150,7 @@ def decision_graph(head: Head, order: list[int]) -> onnx.GraphProto:
 def cascade_graph(head: Head) -> onnx.GraphProto:
     """Joins `small_embeddings` and `large_embeddings`, and takes the `small_` or the `joined_` answers."""
     least, most = (-1, 2) if head.always_joined else DOUBT
-    return _graph(_CASCADE, {"least_doubt": [least], "most_doubt": [most], "zero": [0], "half_length": [0.5**0.5]}, {})
+    return _graph(_CASCADE, {"least_doubt": [least], "most_doubt": [most], "half_length": [0.5**0.5]}, {})
 
 
 def _graph(nodes: str, floats: dict, integers: dict) -> onnx.GraphProto:

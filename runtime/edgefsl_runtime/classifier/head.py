@@ -101,11 +101,13 @@ class Head:
         return decision._replace(status="ambiguous") if is_held_back else decision
 
     def in_doubt(self, match: Match) -> bool:
-        """Whether the large network is worth asking: the small one is sure neither of a name nor of a stranger."""
+        """Whether the large network is worth asking: the small one is sure neither of a name nor of a stranger.
+
+        The operating point has no say, so that a calibration leaves alone the confidences that it was made from.
+        """
         if self.joined is None or self.always_joined:
             return self.always_joined
-        status, confidence = self.decide(match)
-        return confidence > DOUBT[0] and not (status == "named" and confidence >= DOUBT[1])
+        return DOUBT[0] < self.decide(match).confidence < DOUBT[1]
 
     def joined_head(self, *, wait: bool) -> "Head | None":
         """It is ready once the large network has embedded every view."""
