@@ -78,9 +78,23 @@ def test_taught_photos_and_wrong_answers_prove_nothing(shop):
     assert made.photos == 8 and "Left out 2" in made.notes[0]
 
 
-def test_a_damaged_calibration_is_reported_and_can_be_removed(shop, edgefsl):
+def test_a_damaged_calibration_is_reported_and_can_be_removed(shop, recognizer, edgefsl):
     shop.gallery.set_setting("calibration", {"max_wrong": "five"})
     with pytest.raises(GalleryError, match="--remove"):
         shop.predict(NEW["can"][0])
+    with pytest.raises(GalleryError, match="--remove"):
+        recognizer.import_gallery(shop.gallery.path)
+    assert recognizer.labels == []
     edgefsl("gallery", "calibrate", "--remove")
     assert shop.predict(NEW["can"][0]).label == "can"
+
+
+def test_an_empty_gallery_takes_it_along_with_an_import_and_another_does_not(shop, recognizer, tmp_path, caplog):
+    make_strict(shop)
+    shop.export_gallery(tmp_path / "moved.db")
+    recognizer.import_gallery(tmp_path / "moved.db")
+    assert recognizer.calibration == shop.calibration and "calibration" not in caplog.text
+    assert recognizer.predict(NEW["can"][0]).label is None
+    recognizer.remove_calibration()
+    recognizer.import_gallery(tmp_path / "moved.db")
+    assert recognizer.calibration is None and "calibration was left out" in caplog.text

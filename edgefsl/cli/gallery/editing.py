@@ -145,12 +145,17 @@ def export(file: Path, overwrite: bool, gallery: Path, as_json: bool) -> None:
 @twin_option
 @_model_options
 def import_file(file: Path, allow_twin: bool, as_json: bool, **options: Any) -> None:
-    """Merge in an exported file. An object that is here already gains the views that it lacks."""
+    """Merge in an exported file. An object that is here already gains the views that it lacks.
+
+    An empty gallery also takes the file's model and calibration.
+    """
     from edgefsl_runtime.enrollment.binding import model_for_import
 
     options["model"] = options["model"] or model_for_import(open_gallery(options["gallery"]), file)
-    reports = open_recognizer(options).import_gallery(file, allow_twin=allow_twin, progress=progress_bar("views"))
+    recognizer = open_recognizer(options)
+    reports = recognizer.import_gallery(file, allow_twin=allow_twin, progress=progress_bar("views"))
     print_reports(reports, as_json=as_json)
+    recognizer.wait_for_large_network()  # or the next command would have to
 
 
 @command.command()

@@ -1,5 +1,6 @@
 """Putting new views into a gallery, and reporting what that did."""
 
+import logging
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,11 +19,14 @@ from edgefsl_runtime.enrollment.head_cache import HeadCache
 from edgefsl_runtime.enrollment.reembedding import convert_views
 from edgefsl_runtime.enrollment.report import EnrollReport, find_clashes, labels_of, silenced
 from edgefsl_runtime.errors import InputError, TwinNameError
+from edgefsl_runtime.gallery.calibration import read_calibration
 from edgefsl_runtime.gallery.confirmations import CONFIRM, confirmed_digests, owners_of
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery, Member
 from edgefsl_runtime.gallery.transfer import open_archive
 from edgefsl_runtime.results.names import clean_name, fold_name, new_name, no_such_object
+
+log = logging.getLogger(__name__)
 
 _MOST_CHECKED = 64  # of one name's new views
 
@@ -85,11 +89,16 @@ class Enroller:
         return self.store(views, sources)
 
     def merge(self, path: str | os.PathLike[str], *, allow_twin: bool, progress: Progress) -> list[EnrollReport]:
-        """Add the views of an archive, or of another gallery, as one change."""
+        """Add the views of an archive, or of another gallery, as one change. An empty gallery takes its settings."""
         with open_archive(path) as archive, closing(convert_views(archive, self.identity, self.embedder)) as views:
             if not allow_twin:  # twins inside the archive are two objects already
                 self.refuse_twins((each.name for each in archive.objects()), among_them=False)
-            return self.store(progress(views), verb="import", fields=archive.all_fields())
+            calibration = read_calibration(archive, self.embedder.model, self.head_cache.rule)  # or refuses it
+            fields, settings = archive.all_fields(), archive.settings()
+            reports = self.store(progress(views), verb="import", fields=fields, settings=settings)
+        if calibration and self.gallery.settings() != settings:
+            log.warning("The file's calibration was left out, since only an empty gallery takes one.")
+        return reports
 
     def store(
         self,
@@ -99,6 +108,7 @@ class Enroller:
         remove: Sequence[tuple[Member, str]] = (),
         verb: str = "enroll",
         fields: Mapping[str, Mapping[str, str]] | None = None,
+        settings: Mapping[str, object] | None = None,
     ) -> list[EnrollReport]:
         """Add `views` and `remove` others by digest, as one change, and report on each name that was given views."""
         had: dict[Member, set[str]] = {}
@@ -121,7 +131,9 @@ class Enroller:
                 yield from ((member, each) for each in confirmed_digests(self.gallery, member.name) & {*given[member]})
 
         origin: Literal["taught", "confirmed"] = "confirmed" if verb == CONFIRM else "taught"
-        added = self.gallery.add(noted(), self.identity, remove=removals(), verb=verb, origin=origin, fields=fields)
+        added = self.gallery.add(
+            noted(), self.identity, remove=removals(), verb=verb, origin=origin, fields=fields, settings=settings
+        )
         frames: Counter[Member] = Counter()
         skipped: defaultdict[Member, list[str]] = defaultdict(list)
         for member, source in sources:

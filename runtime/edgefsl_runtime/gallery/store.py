@@ -40,17 +40,21 @@ class Gallery(GalleryReader, AbstractContextManager["Gallery"]):
         verb: str = "enroll",
         origin: Literal["taught", "confirmed"] = "taught",
         fields: Mapping[str, Edits] | None = None,
+        settings: Mapping[str, object] | None = None,
     ) -> Counter[Member]:
         """Store all of `views`, and `remove` others by digest, as one change. Returns how many were new to each name.
 
         A picture stops being what it was taught as before, where that contradicts: a view is no longer a negative of
         its object or of the empty scene, and the other way round. An object that loses its last view goes.
-        Objects gain those of `fields` that they lack.
+        Objects gain those of `fields` that they lack, and a gallery that had no object takes `settings`.
         """
         added: Counter[Member] = Counter()
         packed = ((to.name, to.negative, view.digest, view.jpeg, pack(view.vectors), view.recipe) for to, view in views)
         with spooled(packed, 6) as spool, self.database.writing(create=True) as connection:
             self._adopt(connection, model)
+            if settings and not self.objects():
+                for key, value in settings.items():
+                    _write_setting(connection, key, value)
             change = Change(connection)
             removed = [
                 member for member, digest in remove if change.remove(member.name, KINDS[member.negative], digest)
@@ -129,14 +133,8 @@ class Gallery(GalleryReader, AbstractContextManager["Gallery"]):
 
     def set_setting(self, key: str, value: object) -> None:
         """Keep any JSON value with the gallery, or with None remove it. It is no step of the history."""
-        try:
-            text = json.dumps(value, allow_nan=False)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"The setting {key!r} cannot be kept: {error}.") from None
         with self.database.writing(create=True) as connection:
-            connection.execute("DELETE FROM settings WHERE key = ?", [key])
-            if value is not None:
-                connection.execute("INSERT INTO settings VALUES (?, ?)", [key, text])
+            _write_setting(connection, key, value)
 
     def undo(self, *, revision: str | None = None, received: bool = False) -> str | None:
         """Take this device's last change back and describe it. None for a purge or a reembed, which is stepped over.
@@ -203,3 +201,13 @@ class Gallery(GalleryReader, AbstractContextManager["Gallery"]):
             raise InputError(
                 f"Another object is called {twin!r}, nearly the same. Choose another name, or that one to join the two."
             )
+
+
+def _write_setting(connection: sqlite3.Connection, key: str, value: object) -> None:
+    try:
+        text = json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The setting {key!r} cannot be kept: {error}.") from None
+    connection.execute("DELETE FROM settings WHERE key = ?", [key])
+    if value is not None:
+        connection.execute("INSERT INTO settings VALUES (?, ?)", [key, text])
