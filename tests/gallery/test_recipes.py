@@ -59,6 +59,16 @@ def test_opening_embeds_old_views_again_once_and_is_no_step(old, caplog):
         assert best(recognizer, 3) == ["a", "b", "c"]
 
 
+def test_only_the_rows_that_have_changed_are_embedded(tiny, monkeypatch):
+    [view] = embed_shots([Shot.of(scene(0), 32)], tiny.embedder)
+    counts, embed = [], tiny.embedder.embed
+    monkeypatch.setattr(tiny.embedder, "embed", lambda images: counts.append(len(images)) or embed(images))
+    renewed, current = reembedding._renew([View(view.jpeg, view.vectors[:11], 1), view], tiny.embedder)
+    assert counts == [ROWS_PER_VIEW - 11]
+    np.testing.assert_array_equal([*renewed.vectors[:11], *current.vectors], [*view.vectors[:11], *view.vectors])
+    np.testing.assert_allclose(renewed.vectors, view.vectors, atol=0.03)
+
+
 def test_a_failure_midway_leaves_the_file_as_it_was(old, monkeypatch):
     def fail(views, embedder):
         yield next(iter(views))

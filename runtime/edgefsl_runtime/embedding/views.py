@@ -33,7 +33,7 @@ class Shot:
     stored: bytes | None = None
     """The picture's JPEG, if it has been stored before."""
     vectors: np.ndarray | None = None
-    """float32 (ROWS_PER_VIEW, D), if it has been embedded ahead."""
+    """float32 (rows, D): its first rows, or all of them, if those have been embedded already."""
 
     @classmethod
     def of(cls, image: np.ndarray, size: int) -> "Shot":
@@ -47,6 +47,10 @@ class Shot:
     def outlined(self, outline: np.ndarray) -> "Shot":
         """The shot of only what lies inside `outline`: (N, 2) corners, as shares of the width and the height."""
         return replace(self, stored=with_outline(self.jpeg(), outline), vectors=None)
+
+    @property
+    def rows_embedded(self) -> int:
+        return 0 if self.vectors is None else len(self.vectors)
 
     def jpeg(self) -> bytes:
         return (
@@ -68,11 +72,13 @@ def embed_shots(shots: Iterable[Shot], embedder: Embedder) -> Iterator[View]:
         images = [
             image
             for shot, jpeg in zip(batch, jpegs, strict=True)
-            if shot.vectors is None
-            for image in row_images(shot, jpeg)
+            if shot.rows_embedded < ROWS_PER_VIEW
+            for image in row_images(shot, jpeg)[shot.rows_embedded :]
         ]
-        new = iter(embedder.embed(images).reshape(len(images) // ROWS_PER_VIEW, ROWS_PER_VIEW, -1) if images else ())
-        yield from map(View, jpegs, (next(new) if shot.vectors is None else shot.vectors for shot in batch))
+        new = iter(embedder.embed(images) if images else ())
+        for shot, jpeg in zip(batch, jpegs, strict=True):
+            rows = itertools.chain(() if shot.vectors is None else shot.vectors, new)
+            yield View(jpeg, np.stack(list(itertools.islice(rows, ROWS_PER_VIEW))))
 
 
 def row_images(shot: Shot, jpeg: bytes) -> list[np.ndarray]:

@@ -5,12 +5,11 @@ import itertools
 import logging
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 
-import numpy as np
-
-from edgefsl_runtime.classifier.view import UNCHANGED_ROWS, View
+from edgefsl_runtime.classifier.view import RECIPE, ROWS_PER_VIEW, UNCHANGED_ROWS, View
 from edgefsl_runtime.embedding.embedder import Embedder
-from edgefsl_runtime.embedding.views import embed_stored
+from edgefsl_runtime.embedding.views import Shot, embed_shots, embed_stored
 from edgefsl_runtime.errors import SourceError
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.schema import Damage
@@ -33,11 +32,12 @@ def update_recipe(gallery: Gallery, model: ModelIdentity, embedder: Embedder) ->
 
 def _renew(views: Iterable[View], embedder: Embedder) -> Iterator[View]:
     """Unchanged rows stay, since they were made from the original pixels, which beat the stored picture."""
-    views, pictures = itertools.tee(views)
-    for old, new in zip(views, embed_stored((view.jpeg for view in pictures), embedder), strict=True):
-        vectors, kept = np.array(new.vectors), UNCHANGED_ROWS.get(old.recipe, 1)
-        vectors[:kept] = old.vectors[:kept]
-        yield View(new.jpeg, vectors)
+
+    def shot_of(view: View) -> Shot:
+        kept = ROWS_PER_VIEW if view.recipe == RECIPE else UNCHANGED_ROWS.get(view.recipe, 1)
+        return replace(Shot.from_jpeg(view.jpeg, embedder.model.manifest.size), vectors=view.vectors[:kept])
+
+    return embed_shots(map(shot_of, views), embedder)
 
 
 def convert_views(
