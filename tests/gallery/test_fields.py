@@ -37,6 +37,17 @@ def test_answers_carry_the_fields_and_editing_them_fits_nothing(shop, monkeypatc
     assert shop.predict(scene(1)).data == shop.data("mug") == MUG
 
 
+def test_an_object_that_loses_its_last_view_to_a_redo_leaves_no_price_behind(shop):
+    shop.enroll_negative(None, scene(3))
+    shop.undo()
+    shop.enroll("jug", scene(3))
+    shop.set_data("jug", price="9")
+    shop.redo()
+    assert "jug" not in shop.labels and shop.gallery.all_fields() == {}
+    shop.undo()
+    assert shop.data("jug") == {"price": "9"}
+
+
 def test_what_gets_no_name_gets_no_price(shop, tiny_model):
     shop.set_data("mug", MUG)
     with Recognizer(tiny_model, shop.gallery.path, threshold=1.0) as strict:

@@ -44,9 +44,9 @@ def revert(connection: sqlite3.Connection, stack: Stack) -> str:
     before = _enrolled(connection)
     for holder, kind, key, previous in edits:
         change.put((holder, kind, key), previous)
-    remarks = _set_aside(change, step, ("field", "negative") if stack == "redo" else ("field",))
     if stack == "redo":
         change.overrule()
+    remarks = _set_aside(change, step, ("field", "negative") if stack == "redo" else ("field",))
     record(change, description, "undo" if stack == "redo" else "redo")
     _drop_step(connection, step)
     after = _enrolled(connection)
