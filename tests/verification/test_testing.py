@@ -69,6 +69,10 @@ def test_with_find_boxes_are_scored(recognizer, tmp_path):
     report = recognizer.test(tmp_path, find=True)
     assert (report.ap50, report.top1) == (50, 50)
     assert ("gear", "missed") in {(each.truth, each.status) for each in report.mistakes}
+    recognizer.undo()
+    recognizer.enroll_many(tmp_path)
+    with pytest.raises(InputError, match="these very photos"):
+        recognizer.calibrate(tmp_path, max_wrong=30, find=True)
 
 
 def test_average_precision_ranks_by_confidence_and_counts_an_object_once():

@@ -4,6 +4,7 @@ import difflib
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from edgefsl_runtime.common.atomic import expand_home
 from edgefsl_runtime.common.parallel import Progress, map_ahead
 from edgefsl_runtime.common.vectors import unit
-from edgefsl_runtime.detection.cutout import picture_of
+from edgefsl_runtime.detection.cutout import loosened, picture_of
 from edgefsl_runtime.detection.regions import Regions
 from edgefsl_runtime.embedding.embedder import Embedder
 from edgefsl_runtime.embedding.views import decode_side
@@ -71,7 +72,7 @@ class Examiner:
         names = _resolve(given, self.labels, notes)
         outcomes: list[Outcome] = []
         scenes, seen, skipped = [], set(), []
-        for photo, look in zip(progress(photos), map_ahead(self._look, photos), strict=True):
+        for photo, look in zip(progress(photos), map_ahead(partial(self._look, names), photos), strict=True):
             if isinstance(look, str) or look.content in seen:
                 skipped.append(look if isinstance(look, str) else f"{photo.source} is a copy of another photo.")
                 continue
@@ -89,7 +90,7 @@ class Examiner:
         notes += [f"Skipped {len(skipped) - _LISTED} more photos."] * (len(skipped) > _LISTED)
         return Answered(outcomes, len(seen), scenes, notes)
 
-    def _look(self, photo: Photo) -> "_Look | str":
+    def _look(self, names: Mapping[str, str], photo: Photo) -> "_Look | str":
         """The answers for a photo, or why there are none."""
         side = decode_side(self.embedder.model.manifest.size) if self.regions.is_whole else None
         try:
@@ -97,15 +98,20 @@ class Examiner:
             predictions = self.predict(photo.image if self.regions.is_whole else image)
         except (InputError, SourceError) as error:
             return str(error) if photo.source in str(error) else f"{photo.source}: {error}"
-        was_taught = any(self._is_a_view(image, each) for each in predictions if each.confidence >= 0.5)
+        # Teaching took either what is looked at now, or a labelled box with its margin.
+        pictures = [(each.candidates[0].label, _picture(image, each)) for each in predictions if each.confidence >= 0.5]
+        pictures += [
+            (names[each.name], _crop(image, loosened(_in_pixels(each, size_wh), image))) for each in photo.boxes
+        ]
+        was_taught = any(self._is_a_view(*each) for each in pictures)
         return _Look(predictions, size_wh, hash(image.tobytes()), was_taught)
 
-    def _is_a_view(self, image: np.ndarray, prediction: Prediction) -> bool:
+    def _is_a_view(self, name: str, pixels: np.ndarray) -> bool:
         """By its embedding, so that another name or format of the file makes no difference."""
-        x1, y1, x2, y2 = prediction.box  # that of a whole photo that was decoded small is clipped to it
-        pixels = picture_of(image, prediction.detection) if prediction.detection else image[y1:y2, x1:x2]
-        [embedding] = self.embedder.embed([resize(pixels, self.embedder.model.manifest.size)])
-        views = self.gallery.plain_vectors(Member(prediction.candidates[0].label), len(embedding))
+        manifest = self.embedder.model.manifest
+        if not pixels.size or not len(views := self.gallery.plain_vectors(Member(name), manifest.dimension)):
+            return False
+        [embedding] = self.embedder.embed([resize(pixels, manifest.size)])
         return bool((unit(views) @ embedding >= _SAME_PICTURE).any())
 
 
@@ -156,6 +162,15 @@ def _scenes(annotations: list[Annotation]) -> list[Photo]:
     for each in annotations:
         photos[each.photo].boxes.append(each)
     return [photo for path, photo in photos.items() if path.parent in folders]
+
+
+def _picture(image: np.ndarray, prediction: Prediction) -> np.ndarray:
+    return picture_of(image, prediction.detection) if prediction.detection else _crop(image, prediction.box)
+
+
+def _crop(image: np.ndarray, box: Box) -> np.ndarray:
+    x1, y1, x2, y2 = box  # that of a whole photo that was decoded small is clipped to it
+    return image[y1:y2, x1:x2]
 
 
 def _in_pixels(annotation: Annotation, size_wh: tuple[int, int]) -> Box:
