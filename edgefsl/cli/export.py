@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgefsl.cli.options import PATH, json_option
+from edgefsl.cli.options import PATH, WEIGHTS, json_option
 from edgefsl.cli.output import print_outcome
 from edgefsl_runtime.common.atomic import expand_home
 
@@ -19,7 +19,7 @@ _OWN_OPTIONS = {
     "an ONNX file": {"size", "mean", "std", "channels", "layout", "output"},
     "a checkpoint": {"size"},
     "a preset or a model folder": set(),
-    "a gallery": {"batch", "model", "strictness", "threshold", "turns"},
+    "a gallery": {"batch", "model", "strictness", "threshold", "weights", "metric", "augment", "turns", "base_classes"},
 }
 
 
@@ -56,7 +56,11 @@ def _parse_colour(context: click.Context, parameter: click.Parameter, text: str 
 @click.option("--model", metavar="DIR", help="Gallery: where its model is, if that has moved.")
 @click.option("--strictness", type=click.FloatRange(0, 1), help="Gallery: as for predict.")
 @click.option("--threshold", type=click.FloatRange(-1, 1), help="Gallery: as for predict.")
+@click.option("--weights", type=WEIGHTS, help="Gallery: as for predict.")
+@click.option("--metric/--no-metric", default=None, help="Gallery: as for predict.")
+@click.option("--augment/--no-augment", default=None, help="Gallery: as for predict.")
 @click.option("--turns/--no-turns", default=None, help="Gallery: as for predict.")
+@click.option("--base-classes/--no-base-classes", default=None, help="Gallery: as for predict.")
 @json_option
 def command(source: str, out: Path, as_json: bool, **options: Any) -> None:
     """Write a model folder for the runtime. It fails, and writes nothing, unless the result agrees with its source.
@@ -67,7 +71,7 @@ def command(source: str, out: Path, as_json: bool, **options: Any) -> None:
     given = {name: value for name, value in options.items() if value is not None}
     kind = _kind_of(source)
     if misplaced := given.keys() - _OWN_OPTIONS[kind] - {"format", "precision", "photos"}:
-        raise click.UsageError(f"--{min(misplaced)} does not apply to {kind}.")
+        raise click.UsageError(f"--{min(misplaced).replace('_', '-')} does not apply to {kind}.")
     report = _export(kind, source, out, given)
     print_outcome(str(report), report.to_dict(), as_json=as_json)
 

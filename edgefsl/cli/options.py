@@ -25,6 +25,7 @@ class _HomePath(click.Path):
 
 
 PATH = _HomePath(path_type=Path)
+WEIGHTS = click.Choice(["auto", "imprint", "attention"])
 
 
 def _callback(convert: Callable[[Any], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:
@@ -95,7 +96,7 @@ device_option = click.option(
 )
 weights_option = click.option(
     "--weights",
-    type=click.Choice(["auto", "imprint", "attention"]),
+    type=WEIGHTS,
     default="auto",
     help="How class weights are made. Attention needs a model trained with its generator.",
 )

@@ -95,6 +95,14 @@ def test_a_fixed_batch_takes_float_planes(edgefsl, shop, tmp_path):
     assert answers(report["file"], planes)[0] == [each.label for each in expected(shop)]
 
 
+def test_the_command_takes_the_rule_and_can_hide_base_classes(edgefsl, tmp_path):
+    old = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "format-1", tmp_path / "old")
+    options = ("--model", old / "model", "--weights", "attention", "--no-base-classes")
+    edgefsl("export", old / "gallery.db", "--out", tmp_path / "own.onnx", *options)
+    metadata = {entry.key: entry.value for entry in onnx.load(tmp_path / "own.onnx").metadata_props}
+    assert json.loads(metadata["names"]) == ["mug", "苹果"]
+
+
 @pytest.mark.skipif(cv2.__version__.startswith("4."), reason="needs OpenCV 5")
 def test_the_default_model_runs_in_opencv(tmp_path):
     file = export_recognizer(teach("default", tmp_path / "shop.db", 2), tmp_path / "shop.onnx").file

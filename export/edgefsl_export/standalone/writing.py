@@ -92,8 +92,8 @@ def export_recognizer(
             raise InputError(f"{out} belongs to a model folder. Choose another file.")
         if not (names := sorted(head.names)):
             raise InputError(f"{gallery} is empty, so there is nothing to export. `edgefsl enroll` teaches an object.")
-        graph, fields = assemble(recognizer.model, head, batch=batch), recognizer.gallery.all_fields()
-        described = {"names": names, "data": [fields.get(name, {}) for name in names], "size": manifest.size}
+        graph = assemble(recognizer.model, head, batch=batch)
+        described = {"names": names, "data": [head.data.get(name, {}) for name in names], "size": manifest.size}
         metadata = {key: json.dumps(value, ensure_ascii=False) for key, value in described.items()}
         onnx.helper.set_model_props(graph, {**metadata, "model": manifest.name, "licence": manifest.licence or ""})
         pictures = _pictures(recognizer, samples)
