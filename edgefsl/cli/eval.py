@@ -1,9 +1,11 @@
 """`edgefsl eval`."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from edgefsl.cli.options import PATH, device_option, gallery_option, json_option, open_recognizer, weights_option
 from edgefsl.cli.output import note, print_json, print_table
@@ -63,6 +65,7 @@ def command(
     """Measure few-shot accuracy on DATA, a folder with one subfolder per class.
 
     A preset or model folder is measured through the runtime, and a checkpoint by its method's own rule.
+    To measure the objects that you have taught, use `edgefsl gallery test`.
     """
     from edgefsl.evaluation.folders import read_class_list
     from edgefsl.evaluation.messages import some
@@ -70,6 +73,8 @@ def command(
     from edgefsl.evaluation.report import records, table
     from edgefsl.evaluation.run import evaluate
 
+    if click.get_current_context().get_parameter_source("gallery") is ParameterSource.COMMANDLINE:
+        _refuse_objects(gallery, data)
     names = read_class_list(classes)
     if plots is not None:
         prepare_plots(plots)
@@ -84,6 +89,21 @@ def command(
         print_table(table(evaluation))
     if plots is not None:
         note(f"Wrote {' and '.join(map(str, save_plots(evaluation, plots)))}.")
+
+
+def _refuse_objects(gallery: Path, data: Path) -> None:
+    """Whoever names a gallery would take the model's accuracy for that of its objects."""
+    from edgefsl_runtime.gallery.store import Gallery
+
+    if not gallery.exists():
+        raise click.UsageError(f"There is no gallery {gallery}. To measure a model, leave --gallery out.")
+    with Gallery(gallery) as store:
+        if store.objects():
+            test = shlex.join(["edgefsl", "gallery", "test", str(data), "--gallery", str(gallery)])
+            raise click.UsageError(
+                f"`eval` measures a model, and no taught object takes part. To measure those, run `{test}`. "
+                "To measure a model, give --model in place of --gallery."
+            )
 
 
 def _open(model: str | None, gallery: Path, device: str, **rule: Any) -> "Learner":

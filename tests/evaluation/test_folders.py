@@ -82,3 +82,15 @@ def test_a_split_data_set_is_refused_with_the_folder_to_give(
 @pytest.mark.parametrize("names", [["car/monday", "train/monday"], ["test", "train"]])
 def test_an_object_may_be_called_train(names, tmp_path):
     assert "train" in ClassPhotos.find(write_classes(tmp_path, names, photos=1)).names
+
+
+def test_eval_says_what_to_type_for_a_gallerys_objects(edgefsl, tiny, tmp_path):
+    data = write_classes(tmp_path / "data", ["a", "b"], photos=2)
+    tiny.enroll_many(data)
+    gallery = tmp_path / "gallery.db"
+    assert (
+        f"`edgefsl gallery test {data} --gallery {gallery}`"
+        in edgefsl("eval", data, "--gallery", gallery, status=2).err
+    )
+    assert "There is no gallery" in edgefsl("eval", data, "--gallery", tmp_path / "typo.db", status=2).err
+    assert "Using tiny" in edgefsl("eval", data, "--episodes", 1).err  # the usual gallery still says which model
