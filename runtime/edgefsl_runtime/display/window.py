@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 import cv2
 
 from edgefsl_runtime.detection.regions import Regions
+from edgefsl_runtime.display.name_field import NameField
 from edgefsl_runtime.display.overlay import annotate
 from edgefsl_runtime.enrollment.collecting import LIVE_SECONDS
 from edgefsl_runtime.enrollment.session import EnrollmentSession
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _MESSAGE_SECONDS = 4.0  # for each line
 _ENTER, _ESCAPE, _BACKSPACE = (10, 13), 27, (8, 127)
+_QUESTION = "What is it called? Enter keeps, Esc cancels."
 _HELP = "T teach   U undo   Q quit"
 
 
@@ -52,6 +54,8 @@ class _Prompt:
     """The name that is being typed, while a session watches from the key press on."""
 
     session: EnrollmentSession
+    text_field: NameField | None
+    """Where it is typed. None once that has closed, and for a Python without Tk, whose keys come from the picture."""
     name: str = ""
     named: bool = False
     twin: str | None = None
@@ -82,6 +86,8 @@ class Window:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        if self._prompt is not None and self._prompt.text_field is not None:
+            self._prompt.text_field.close()
         if self._prompt is not None and self._prompt.named:
             self._learn(self._prompt)
         with self._prompt.session if self._prompt else nullcontext():
@@ -109,6 +115,8 @@ class Window:
             key = cv2.waitKey(max(1, min(50, round(1000 * (deadline - time.monotonic())))))
             if any(map(_is_closed, self._titles.values())) or (key >= 0 and not self._press(key)):
                 return False
+            if self._prompt is not None:
+                self._read_field(self._prompt)
             if self._prompt is not None and self._prompt.named and not self._prompt.watching:
                 self._learn(self._prompt)
             if self._collect() or key >= 0 or seconds > 0.2:
@@ -121,8 +129,9 @@ class Window:
         prompt = self._prompt
         if prompt is not None and not prompt.named:
             if key == _ESCAPE:
-                prompt.session.cancel()
-                self._prompt = None
+                self._cancel(prompt)
+            elif prompt.text_field is not None:
+                pass
             elif key in _ENTER:
                 self._confirm(prompt)
             elif key in _BACKSPACE:
@@ -134,11 +143,34 @@ class Window:
         elif key in (ord("t"), ord("T"), ord(" ")) and prompt is None and self._task is None:
             result, _ = next(iter(self._latest.values()))
             if result.predictions:
-                self._prompt = _Prompt(self._recognizer.start_enrollment(roi=self._regions))
+                self._prompt = _Prompt(self._recognizer.start_enrollment(roi=self._regions), NameField(_QUESTION))
                 self._prompt.session.offer(result.image)
         elif key in (ord("u"), ord("U")) and prompt is None and self._task is None:
             self._task = self._worker.submit(lambda: describe_undo(self._recognizer.undo()))
         return True
+
+    def _read_field(self, prompt: _Prompt) -> None:
+        if prompt.text_field is None or prompt.text_field.is_open:
+            return
+        closed, prompt.text_field = prompt.text_field, None
+        try:
+            name = closed.answer()
+        except OSError:
+            log.warning("Without Tk (Debian's python3-tk), a name is typed in the picture, in lower-case ASCII.")
+            return
+        if name is None:
+            self._cancel(prompt)
+            return
+        prompt.name, prompt.twin = name, prompt.twin if name == prompt.name else None
+        self._confirm(prompt)
+        if not prompt.named:
+            prompt.text_field = NameField(f"{prompt.twin} exists. Enter makes a second object, Esc cancels.", name)
+
+    def _cancel(self, prompt: _Prompt) -> None:
+        if prompt.text_field is not None:
+            prompt.text_field.close()
+        prompt.session.cancel()
+        self._prompt = None
 
     def _confirm(self, prompt: _Prompt) -> None:
         try:
@@ -178,6 +210,7 @@ class Window:
             twin = self._prompt.twin
             keys = f"{twin} exists. Enter makes a second object" if twin else "Enter keeps, Esc cancels"
             typed = f"Name: {self._prompt.name}" + ("" if self._prompt.named else f"_   {keys}")
+            typed = "Type its name in the small window" if self._prompt.text_field else typed
             status = f"{'Move it about.  ' if self._prompt.watching else ''}{typed}"
         elif self._task is not None:
             status = "Learning"
