@@ -129,8 +129,10 @@ def by_sharing(gallery: Path, photo: Path) -> Column:
         def wait(check: Work) -> str:
             return cell(lambda: eventually(check, 600), seconds=0)
 
+        start = time.perf_counter()  # sharing begins before the first frame, and a small gallery is far on by then
         first = device("first", gallery)
-        yield "put it all on the broker", wait(lambda: first.get("status")["sharing"]["in_step"])
+        eventually(lambda: first.get("status")["sharing"]["in_step"], 600)
+        yield "start, until the broker has it all", f"{1000 * (time.perf_counter() - start):.0f}"
         copy = shutil.copy(gallery, gallery.with_suffix(".copy"))
         running.callback(copy.unlink)
         second = device("second", copy)

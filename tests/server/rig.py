@@ -25,6 +25,7 @@ HARD_NAMES = ["苹果", "Käse", "M6/20 #2+", "<b>x</b>", "=1+1"]
 EXACT = {"metric": False, "threshold": 0.99}
 """With these the tiny model names the very pictures that it was taught, and no others."""
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 CHROMIUM_ARGUMENTS = [
     *("--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"),
@@ -49,6 +50,18 @@ def eventually(check, seconds=30):
         assert time.monotonic() < deadline, f"still {value!r}"
         time.sleep(0.02)
     return value
+
+
+def private_certificate(folder):
+    """The files of a private authority's certificate, of one that it signed for 127.0.0.1, and of that one's key."""
+    authority, certificate, key = (folder / f"{name}.pem" for name in ("authority", "certificate", "key"))
+    request = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+    signing = ["-subj", "/CN=authority", "-addext", "keyUsage=keyCertSign", "-keyout", folder / "authority.key"]
+    signed = ["-subj", "/CN=server", "-CA", authority, "-CAkey", folder / "authority.key", "-keyout", key]
+    signed += ["-addext", "subjectAltName=IP:127.0.0.1,DNS:till.test", "-addext", "basicConstraints=CA:FALSE"]
+    for options in ([*signing, "-out", authority], [*signed, "-out", certificate]):
+        subprocess.run([*request, *options], check=True, capture_output=True)
+    return authority, certificate, key
 
 
 class FakeCamera:

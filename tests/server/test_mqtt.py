@@ -1,5 +1,6 @@
 import re
 import shutil
+import socket
 import subprocess
 from contextlib import ExitStack
 
@@ -10,8 +11,9 @@ from edgefsl import InputError
 from edgefsl_runtime.server.mqtt.address import BrokerAddress
 from edgefsl_runtime.server.mqtt.connection import MqttClient
 from edgefsl_runtime.server.mqtt.publisher import Publisher
+from edgefsl_runtime.server.mqtt.sync.exchange import Exchange
 from edgefsl_runtime.server.service import Service
-from tests.server.rig import FakeCamera, Listener, eventually, picture
+from tests.server.rig import FakeCamera, Listener, eventually, picture, private_certificate
 
 NAME = "M6/20 #2+ 苹果"
 PASSWORD = "p@ss#w%rd/:1"
@@ -145,17 +147,33 @@ def test_tls_needs_a_trusted_certificate_for_the_right_name(mosquitto, tmp_path,
             return eventually(lambda: broker.is_connected or broker.to_dict()["problem"])
 
     monkeypatch.setattr("edgefsl_runtime.server.mqtt.connection.GOODBYE", 0.1)
-    certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=broker"
-    options = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    subprocess.run([*request.split(), *options], check=True, capture_output=True)
+    authority, certificate, key = private_certificate(tmp_path)
     assert "use mqtt://" in outcome("mqtts://127.0.0.1")
     mosquitto.restart(f"allow_anonymous true\ncertfile {certificate}\nkeyfile {key}")
     assert "mqtts://" in outcome("mqtt://127.0.0.1")
     assert "SSL_CERT_FILE" in outcome("mqtts://127.0.0.1")
-    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    monkeypatch.setenv("SSL_CERT_FILE", str(authority))
     assert outcome("mqtts://127.0.0.1") is True
     assert "mismatch" in outcome("mqtts://localhost")
+
+
+def test_events_and_sharing_over_tls_with_a_private_authority(serve, camera, mosquitto, tmp_path, monkeypatch):
+    authority, certificate, key = private_certificate(tmp_path)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    mosquitto.restart(f"allow_anonymous true\nlistener {port} 127.0.0.1\ncertfile {certificate}\nkeyfile {key}")
+    monkeypatch.setenv("SSL_CERT_FILE", str(authority))
+    till, robot = serve(FakeCamera(picture(2))), serve(camera)
+    with ExitStack() as running:
+        heard = running.enter_context(Listener(mosquitto.port))
+        for name, server in (("till", till), ("robot", robot)):
+            broker = MqttClient(BrokerAddress.parse(f"mqtts://127.0.0.1:{port}"), name)
+            Publisher(server.service, broker)
+            exchange = Exchange(server.service.recognizer, broker, "shop")
+            running.enter_context(broker)
+            running.enter_context(exchange)
+        till.enroll(NAME, camera.image, *map(picture, range(3, 9)))
+        eventually(lambda: NAME in [each["label"] for each in heard.all("edgefsl/robot/events")])
 
 
 def test_a_stalled_broker_cannot_hold_up_the_stop(mosquitto, monkeypatch):

@@ -14,6 +14,7 @@ from edgefsl_runtime.gallery.ledger import Entry, Pairing
 from edgefsl_runtime.gallery.transfer import read_views
 from edgefsl_runtime.server.mqtt.address import BrokerAddress
 from edgefsl_runtime.server.mqtt.connection import MqttClient
+from edgefsl_runtime.server.mqtt.size_limit import SizeLimit
 from edgefsl_runtime.server.mqtt.sync import exchange, pages
 from edgefsl_runtime.server.mqtt.sync.messages import parse_ledger, write_ledger
 from tests.server.rig import EXACT, Listener, eventually, picture
@@ -366,6 +367,53 @@ def test_a_ledger_larger_than_the_brokers_limit_is_shared(device, mosquitto, mon
         assert sum(topic.startswith(f"{ROOT}/ledgers") and bool(sent) for topic, sent in heard.messages[retained:]) <= 2
     with online(robot, mosquitto, "robot"):
         assert gone not in robot.labels
+
+
+def test_what_the_broker_refuses_as_too_large_is_held_back_and_all_else_goes_on(device, mosquitto):
+    mosquitto.restart("allow_anonymous true\nmax_packet_size 4000")
+    till, robot = device(), device()
+    till.enroll_many({f"{number}{'x' * 190}": picture(number)[::20, ::20] for number in range(24)})  # a large page
+    till.enroll("poster", picture(30))
+    broker = MqttClient(BrokerAddress.parse(mosquitto.url), "till")
+    broker._client.reconnect_delay_set(0.01, 0.1)
+    sharing = exchange.Exchange(till, broker, "shop")
+    with Listener(mosquitto.port) as heard, broker, sharing:
+        sent = []
+
+        def has_settled():
+            sent.append(len(sent))
+            broker.send("events", str(sent[-1]))
+            return sharing.to_dict()["problem"]
+
+        assert "1 of the pictures of poster" in eventually(has_settled).replace("'", "")
+        assert not sharing.to_dict()["in_step"]
+        eventually(lambda: set(heard.all("events")) == set(sent))
+        other = MqttClient(BrokerAddress.parse(mosquitto.url), "robot")
+        with other, exchange.Exchange(robot, other, "shop"):
+            eventually(lambda: len(robot.labels) == 24)
+            assert broker.is_connected and heard.last("edgefsl/till/availability") == "online"
+            mosquitto.restart("allow_anonymous true")
+            eventually(lambda: contents(robot) == contents(till) and sharing.to_dict()["in_step"])
+
+
+def test_one_lost_connection_is_not_taken_for_a_limit():
+    limit = SizeLimit()
+    limit.note_loss(50_000)
+    limit.note_taken(50_000)
+    limit.note_loss(60_000)
+    assert limit.refused > 10**9
+    limit.note_loss(60_000)
+    assert limit.refused == 60_000
+
+
+def test_deliveries_do_not_wait_for_each_other(mosquitto):
+    asked = []
+    messages = (asked.append(number) or (f"a/{number}", b"x") for number in range(40))
+    with MqttClient(BrokerAddress.parse(mosquitto.url), "till") as broker:
+        eventually(lambda: broker.is_connected)
+        confirmed = broker.deliver(messages, give_up=lambda: False)
+        assert next(confirmed) == "a/0" and 1 < len(asked) < 40
+        assert len(list(confirmed)) == 39
 
 
 def test_sharing_starts_though_events_have_filled_the_queue(device, mosquitto, monkeypatch, caplog):

@@ -6,15 +6,17 @@ import ssl
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
 from edgefsl_runtime.server.mqtt.address import BrokerAddress, topic_word
+from edgefsl_runtime.server.mqtt.size_limit import SizeLimit
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +24,11 @@ MOST_QUEUED = 1000
 GOODBYE = 1.0
 """Seconds for which each step of stopping waits for the broker."""
 _KEEP_ALIVE = 15
-_LARGE_MESSAGE = 64 * 2**10
+_UNDER_WAY = 16  # deliveries; paho sends up to 20 messages unconfirmed, which leaves room for events
+
+
+class Undelivered(Exception):
+    """The connection was lost, or the caller gave up."""
 
 
 class MqttClient:
@@ -37,7 +43,8 @@ class MqttClient:
         self._connected = threading.Event()
         self._problem: str | None = None
         self._overflowed = False
-        self._unconfirmed = 0  # the bytes of a message that was delivered with no answer
+        self.size_limit = SizeLimit()
+        self._losses, self._is_delivering = 0, False
         self._client = client = Client(CallbackAPIVersion.VERSION2, client_id=f"edgefsl-{device}")
         if address.user is not None:
             client.username_pw_set(address.user, address.password)
@@ -57,7 +64,8 @@ class MqttClient:
 
     def __exit__(self, *exception: object) -> None:
         deadline = time.monotonic() + GOODBYE  # an orderly goodbye does not set off the will
-        self.deliver(self.availability, "offline", give_up=lambda: time.monotonic() > deadline)
+        with suppress(Undelivered):
+            list(self.deliver([(self.availability, b"offline")], give_up=lambda: time.monotonic() > deadline))
         self._client.disconnect()
         # paho waits for its thread with no limit, and that may be stuck on a name server or on a stalled broker.
         stopping = threading.Thread(target=self._stop_thread, name="edgefsl-mqtt-stop", daemon=True)
@@ -87,19 +95,39 @@ class MqttClient:
             log.warning("%d messages wait for the broker at %s. Newer ones are dropped.", MOST_QUEUED, self.address)
         self._overflowed = is_full
 
-    def deliver(self, topic: str, payload: str | bytes, *, give_up: Callable[[], bool]) -> bool:
-        """Retain a value, and wait until the broker has it. False if the connection is lost first, or on `give_up`."""
-        if not self.is_connected or give_up():
-            return False
-        self._unconfirmed = max(self._unconfirmed, len(payload))
-        message = self._client.publish(topic, payload, qos=1, retain=True)
-        with suppress(RuntimeError, ValueError):  # no connection, or a full queue
-            while self.is_connected and not give_up():
-                message.wait_for_publish(0.2)
-                if message.is_published():
-                    self._unconfirmed = 0
-                    return True
-        return False
+    def deliver(self, messages: Iterable[tuple[str, bytes]], *, give_up: Callable[[], bool]) -> Iterator[str]:
+        """Retain each payload at its topic, and yield the topic once the broker has it. This waits.
+
+        Several are under way at once, or a far broker would cost a round trip each. One that is too large is left out.
+        """
+        losses = self._losses
+        sent: deque[tuple[str, int, MQTTMessageInfo]] = deque()
+
+        def go_on() -> None:
+            if self._losses != losses or not self.is_connected or give_up():
+                raise Undelivered
+
+        def confirm() -> str:
+            topic, size, message = sent.popleft()
+            try:
+                while not message.is_published():
+                    go_on()
+                    message.wait_for_publish(0.2)
+            except (RuntimeError, ValueError):  # no connection, or a full queue
+                raise Undelivered from None
+            self.size_limit.note_taken(size)
+            return topic
+
+        for topic, payload in messages:
+            if len(payload) < self.size_limit.refused:
+                go_on()
+                self._is_delivering = True
+                sent.append((topic, len(payload), self._client.publish(topic, payload, qos=1, retain=True)))
+            if len(sent) == _UNDER_WAY:
+                yield confirm()
+        while sent:
+            yield confirm()
+        self._is_delivering = False
 
     def route(self, topics: str, receive: Callable[[str, bytes], None]) -> None:
         """Say where messages go whose topic matches. `subscribe` makes them come."""
@@ -145,15 +173,25 @@ class MqttClient:
     def _closed(self, client: Client, userdata: object, flags: object, reason: ReasonCode, properties: object) -> None:
         was_connected = self.is_connected
         self._connected.clear()
+        self._losses += 1
+        size = self._withdraw_deliveries() if self._is_delivering else 0
+        may_be_too_large = was_connected and self.size_limit.note_loss(0 if reason == "Keep alive timeout" else size)
         if not reason.is_failure or self._problem is not None:
             return
         if not was_connected:
             self._report("it gave no answer as a broker; check the port, and whether it wants mqtts://")
-        elif self._unconfirmed > _LARGE_MESSAGE:  # MQTT 3.1.1 has no other way to refuse a message
-            size = self._unconfirmed // 1000
-            self._report(f"the connection was lost in a message of {size} kB; check its limit on a packet's size")
+        elif may_be_too_large:
+            lost = f"the connection was lost in a message of {size // 1000} kB"
+            self._report(f"{lost}; check its limit on a packet's size")
         else:
             self._report("the connection was lost")
+
+    def _withdraw_deliveries(self) -> int:
+        """The bytes of the largest that was under way. paho would send them at each connection, and lose each."""
+        queued = self._client.drop_out_messages()
+        for event in (each for each in queued if not each.retain):
+            self.send(event.topic, event.payload.decode())
+        return max((len(each.payload) for each in queued if each.retain), default=0)
 
     def _report(self, problem: str) -> None:
         if problem != self._problem:

@@ -9,6 +9,7 @@ import logging
 import re
 import threading
 import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -17,8 +18,9 @@ from edgefsl_runtime.embedding.views import embed_shots
 from edgefsl_runtime.errors import EdgeFSLError, InputError, SourceError
 from edgefsl_runtime.gallery.ledger import Ledger, digests_in, newer
 from edgefsl_runtime.recognizer import Recognizer
+from edgefsl_runtime.results.names import describe_owners
 from edgefsl_runtime.server.mqtt.address import topic_word
-from edgefsl_runtime.server.mqtt.connection import GOODBYE, MqttClient
+from edgefsl_runtime.server.mqtt.connection import GOODBYE, MqttClient, Undelivered
 from edgefsl_runtime.server.mqtt.sync.messages import parse_ledger, parse_picture, write_ledger
 from edgefsl_runtime.server.mqtt.sync.pages import revise
 
@@ -30,6 +32,7 @@ _TICK = 0.25
 _ASKED_AT_ONCE = 64  # a broker drops what overflows its queue for one client
 _MOST_STAGED = 256
 _MOST_WANTED = 4096
+_BYTES_A_WISH = 35
 _MOST_HELLOS = 5
 
 
@@ -48,6 +51,8 @@ class Exchange:
         self._revision: str | None = None
         self._staged: dict[str, View] = {}
         self._problem: str | None = None
+        self._too_large: set[str] = set()
+        self._held_back: str | None = None
         self._behind = 0
         self._forget_broker()
         self._thread = threading.Thread(target=self._run, name="edgefsl-sharing", daemon=True)
@@ -65,8 +70,9 @@ class Exchange:
         self._thread.join()
 
     def to_dict(self) -> dict[str, Any]:
-        in_step = self._broker.is_connected and self._given and not self._behind
-        return {"name": self._name, "in_step": in_step, "behind": self._behind, "problem": self._problem}
+        in_step = self._broker.is_connected and self._given and not (self._behind or self._held_back)
+        problem = self._problem or self._held_back
+        return {"name": self._name, "in_step": in_step, "behind": self._behind, "problem": problem}
 
     def _forget_broker(self) -> None:
         self._caught_up = False
@@ -132,7 +138,10 @@ class Exchange:
             self._look()
         if inbox or changed or overdue or not self._given:
             self._take()
-            self._given = self._give()
+            self._given = False
+            with suppress(Undelivered):
+                self._give()
+                self._given = True
 
     def _greet(self) -> None:
         """A broker does not say when it has sent all that it retains, but our own message comes back after that."""
@@ -195,29 +204,42 @@ class Exchange:
             self._broker.subscribe(f"{self._root}/pictures/{digest}")
             self._silent_since = time.monotonic()
 
-    def _give(self) -> bool:
-        """Whether the broker has it all. Pictures go first, so that a ledger never names one that the broker lacks."""
-        self._on_broker -= self._wanted_by_others
-        self._wanted_by_others = set()
-        for digest in digests_in(self._own) - self._on_broker:
-            with suppress(InputError):  # it was erased just now
-                if not self._deliver(f"pictures/{digest}", self._gallery.picture(digest)):
-                    return False
-                self._on_broker.add(digest)
-        ledger = f"ledgers/{self._broker.device}"
-        for number, page in revise(self._pages, self._own).items():
-            if not self._deliver(f"{ledger}.{number}" if number else ledger, write_ledger(page)):
-                return False
-            self._pages[number] = page
-        if (wanted := sorted(self._wanted)[:_MOST_WANTED]) != self._wanted_sent:
-            if not self._deliver(f"{ledger}.wanted", write_ledger({}, wanted) if wanted else b""):
-                return False
+    def _give(self) -> None:
+        """Pictures go first, so that a ledger names only those that the broker has, or will not take."""
+        self._on_broker -= self._wanted_by_others | self._too_large
+        self._wanted_by_others, too_large = set(), set[str]()
+        for topic in self._deliver(self._pictures(digests_in(self._own) - self._on_broker, too_large)):
+            self._on_broker.add(topic.rpartition("/")[2])
+        self._too_large = too_large
+        names = {it.name for entry in self._own.values() if (it := entry.pairing) and it.digest in too_large}
+        lacking = f"{len(too_large)} of the pictures of {describe_owners(names)}" if too_large else None
+        ledger, room = f"ledgers/{self._broker.device}", self._broker.size_limit.refused // 2
+        for number, page in revise(self._pages, self._own, room).items():
+            if list(self._deliver([(f"{ledger}.{number}" if number else ledger, write_ledger(page))])):
+                self._pages[number] = page
+            else:
+                lacking = "some changes"
+        self._note_held_back(lacking)
+        if (wanted := sorted(self._wanted)[: min(_MOST_WANTED, room // _BYTES_A_WISH)]) != self._wanted_sent:
+            list(self._deliver([(f"{ledger}.wanted", write_ledger({}, wanted) if wanted else b"")]))
             self._wanted_sent = wanted
-        for digest in self._on_broker - digests_in(self._heard):
-            if not self._deliver(f"pictures/{digest}", b""):
-                return False
-            self._on_broker.discard(digest)
-        return True
+        for topic in self._deliver((f"pictures/{each}", b"") for each in self._on_broker - digests_in(self._heard)):
+            self._on_broker.discard(topic.rpartition("/")[2])
 
-    def _deliver(self, topic: str, payload: bytes) -> bool:
-        return self._broker.deliver(f"{self._root}/{topic}", payload, give_up=lambda: time.monotonic() > self._deadline)
+    def _pictures(self, digests: set[str], too_large: set[str]) -> Iterator[tuple[str, bytes]]:
+        for digest in sorted(digests):
+            with suppress(InputError):  # it was erased just now
+                if len(picture := self._gallery.picture(digest)) >= self._broker.size_limit.refused:
+                    too_large.add(digest)
+                yield f"pictures/{digest}", picture
+
+    def _note_held_back(self, lacking: str | None) -> None:
+        refusal = f"The broker refuses messages of {self._broker.size_limit.refused // 1000} kB"
+        problem = lacking and f"{refusal}, so other devices lack {lacking}. Raise its limit to 2 MB, and restart it."
+        if problem and problem != self._held_back:
+            log.warning("%s", problem)
+        self._held_back = problem
+
+    def _deliver(self, messages: Iterable[tuple[str, bytes]]) -> Iterator[str]:
+        placed = ((f"{self._root}/{topic}", payload) for topic, payload in messages)
+        return self._broker.deliver(placed, give_up=lambda: time.monotonic() > self._deadline)

@@ -4,6 +4,7 @@ Brokers limit a message to a megabyte or two, and hang up on a larger one. An ed
 """
 
 import itertools
+import sys
 from collections.abc import Mapping
 
 from edgefsl_runtime.gallery.fields.versions import FIELD
@@ -12,7 +13,7 @@ from edgefsl_runtime.gallery.ledger import Entry, Ledger, newer
 PAGE_BYTES = 256 * 2**10
 
 
-def revise(pages: Mapping[int, Ledger], ledger: Ledger) -> dict[int, Ledger]:
+def revise(pages: Mapping[int, Ledger], ledger: Ledger, most_bytes: int = sys.maxsize) -> dict[int, Ledger]:
     """The pages to send, in order, so that `pages` hold all of `ledger` and nothing that it has outdated.
 
     What is new goes first, and on one page if it fits, so that other devices get an edit in one piece.
@@ -22,24 +23,26 @@ def revise(pages: Mapping[int, Ledger], ledger: Ledger) -> dict[int, Ledger]:
         outdated = newer({key: ledger[key] for key in page if key in ledger}, page)
         kept[number] = {key: entry for key, entry in page.items() if key not in outdated}
     held = {key: entry for page in kept.values() for key, entry in page.items()}
-    revised = {}
-    for part in _cut(newer(ledger, held)):
-        room = PAGE_BYTES - _size(part)
+    revised, most_bytes = {}, min(most_bytes, PAGE_BYTES)
+    sizes = {number: _size(page) for number, page in kept.items()}
+    for part in _cut(newer(ledger, held), most_bytes):
+        room = most_bytes - _size(part)
         # Later pages are the emptier ones.
-        roomy = (number for number in sorted(kept, reverse=True) if _size(kept[number]) <= room)
+        roomy = (number for number in sorted(kept, reverse=True) if sizes[number] <= room)
         number = next(itertools.chain(roomy, (number for number in itertools.count() if number not in kept)))
         revised[number] = kept[number] = kept.get(number, {}) | part
+        sizes[number] = _size(kept[number])
     return revised | {number: page for number, page in kept.items() if page != pages.get(number)}
 
 
-def _cut(entries: Ledger) -> list[Ledger]:
+def _cut(entries: Ledger, most_bytes: int) -> list[Ledger]:
     """Pairings come before those that were broken, so that a renamed view is never without a name. Fields follow."""
     parts: list[Ledger] = []
     room = 0
     for key, entry in sorted(entries.items(), key=lambda item: (item[0].startswith(FIELD), item[1].version % 2 == 0)):
         if (room := room - _bytes(entry)) < 0:
             parts.append({})
-            room = PAGE_BYTES - _bytes(entry)
+            room = most_bytes - _bytes(entry)
         parts[-1][key] = entry
     return parts
 
