@@ -172,7 +172,7 @@ def test_events_and_sharing_over_tls_with_a_private_authority(serve, camera, mos
             exchange = Exchange(server.service.recognizer, broker, "shop")
             running.enter_context(broker)
             running.enter_context(exchange)
-        till.enroll(NAME, camera.image, *map(picture, range(3, 9)))
+        till.enroll(NAME, camera.image)
         eventually(lambda: NAME in [each["label"] for each in heard.all("edgefsl/robot/events")])
 
 
