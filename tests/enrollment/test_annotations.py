@@ -105,3 +105,28 @@ def test_a_cut_file_is_reported_and_no_photo_outside_the_folder_is_read(tmp_path
     (file := tmp_path / "set/annotations.json").write_text(file.read_text()[:-9])
     with pytest.raises(SourceError, match="COCO"):
         folder_objects(tmp_path / "set")
+
+
+def test_coco_numbers_may_be_text(tmp_path):
+    coco(tmp_path)
+    text = (file := tmp_path / "annotations.json").read_text()
+    file.write_text(text.replace('"image_id": 5', '"image_id": "5", "iscrowd": "0"'))
+    assert list(folder_objects(tmp_path)) == NAMES
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("annotations.json", lambda text: text.encode("utf-16"), "not UTF-8"),
+        ("annotations.json", lambda text: text.replace('"no"', "null").encode(), "class called None"),
+        ("annotations.json", lambda text: b"", "is empty"),
+        ("data.yaml", lambda text: "names: [Käse, no]".encode("cp1252"), "not UTF-8"),
+        ("data.yaml", lambda text: b"names:\n\t0: can", "YAML on line 2"),
+        ("data.yaml", lambda text: b"", "is empty"),
+    ],
+)
+def test_a_spoilt_file_is_named_and_never_misread(tmp_path, name, change, message):
+    (yolo if name == "data.yaml" else coco)(tmp_path, photo="images/a.png")
+    (tmp_path / name).write_bytes(change((tmp_path / name).read_text()))
+    with pytest.raises(SourceError, match=f"{name} .*{message}"):
+        folder_objects(tmp_path)

@@ -4,7 +4,7 @@ import json
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
@@ -12,8 +12,9 @@ import numpy as np
 import yaml
 
 from edgefsl_runtime.detection.cutout import loosened
-from edgefsl_runtime.errors import SourceError
-from edgefsl_runtime.sources.folders import list_files, list_photos
+from edgefsl_runtime.errors import InputError, SourceError
+from edgefsl_runtime.results.names import clean_name
+from edgefsl_runtime.sources.folders import Contents, list_files
 from edgefsl_runtime.sources.photos import read_photo
 
 log = logging.getLogger(__name__)
@@ -41,11 +42,13 @@ def read_annotations(folder: Path) -> list[Annotation] | None:
         return None
     files = [each for each in list_files(folder) if each.suffix.lower() in (".json", ".yaml", ".yml", ".txt", ".names")]
     files = [each for each in files if len(each.relative_to(folder).parts) <= 3]
-    coco = [each for each in files if each.suffix.lower() == ".json" and _is_coco(each)]
+    coco = [each for each in files if each.suffix.lower() == ".json" and _has_words(each, b'"bbox"', b'"category_id"')]
     names = None if coco else next((found for each in files if (found := _yolo_names(each))), None)
     if not coco and not names:
+        if (folder / "images").is_dir():  # which would be taught as an object
+            _refuse_empty(each for each in files if each.suffix.lower() != ".txt" or each.name in _NAME_LISTS)
         return None
-    photos = list_photos(folder)
+    photos = Contents.of(folder).photos
     annotations = list(_from_yolo(photos, names)) if names else [a for file in coco for a in _from_coco(file, photos)]
     if not annotations and not coco and not any(each.name == "labels" for each in folder.iterdir()):
         return None  # a list of names may lie beside one folder for each
@@ -76,24 +79,31 @@ def _crops(name: str, annotations: list[Annotation]) -> Iterator[np.ndarray]:
             log.warning("Skipped: a box of %s in %s is tiny, or outside the photo.", name, each.photo)
 
 
-def _is_coco(file: Path) -> bool:
-    """By its words, so that a damaged file is reported, and its folders are not taken for objects."""
-    text = _read(file)
-    return '"bbox"' in text and '"category_id"' in text
+def _refuse_empty(files: Iterable[Path]) -> None:
+    for file in files:
+        if not _content(file).strip():
+            raise SourceError(f"{file} is empty. Export the labels again, or remove it.")
+
+
+def _has_words(file: Path, *words: bytes) -> bool:
+    """What a file is meant to be, even if it is damaged or in UTF-16, so that its folders are not taken for objects."""
+    content = _content(file).replace(b"\0", b"")
+    return all(word in content for word in words)
 
 
 def _from_coco(file: Path, photos: list[Path]) -> list[Annotation]:
     namesakes: defaultdict[str, list[Path]] = defaultdict(list)
     for photo in photos:
         namesakes[photo.name].append(photo)
+    text = _read(file)
     try:
-        data = json.loads(_read(file))
-        names = {each["id"]: str(each["name"]) for each in data["categories"]}
-        paths = {each["id"]: PureWindowsPath(each["file_name"]) for each in data["images"]}  # takes either slash
+        data = json.loads(text)
+        names = {str(each["id"]): each["name"] for each in data["categories"]}
+        paths = {str(each["id"]): PureWindowsPath(each["file_name"]) for each in data["images"]}  # takes either slash
         boxes = [
-            (names[each["category_id"]], paths[each["image_id"]], _numbers(each["bbox"]))
+            (names[str(each["category_id"])], paths[str(each["image_id"])], _numbers(each["bbox"]))
             for each in data["annotations"]
-            if not each.get("iscrowd")
+            if each.get("iscrowd") not in (1, "1")
         ]
         boxes = [(name, path, (x, y, x + width, y + height)) for name, path, (x, y, width, height) in boxes]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
@@ -107,7 +117,7 @@ def _from_coco(file: Path, photos: list[Path]) -> list[Annotation]:
         found = [each for each in found if each.parent.name in file.stem] or found
         if len(found) != 1:
             raise SourceError(f"{file} labels {path.as_posix()}, and the folder has {len(found) or 'no'} such photos.")
-        annotations.append(Annotation(name, found[0], box, in_pixels=True))
+        annotations.append(Annotation(_name(name, file), found[0], box, in_pixels=True))
     return annotations
 
 
@@ -115,15 +125,16 @@ def _yolo_names(file: Path) -> dict[str, str]:
     """Each class's name by its number, if this is the file that lists them."""
     if file.name in _NAME_LISTS:
         return {str(at): line.strip() for at, line in enumerate(_read(file).splitlines()) if line.strip()}
-    if file.suffix.lower() not in (".yaml", ".yml") or "names" not in (text := _read(file)):
+    if file.suffix.lower() not in (".yaml", ".yml") or not _has_words(file, b"names"):
         return {}
     try:
-        data = yaml.load(text, yaml.BaseLoader)  # all is text, so that the names `007` and `no` stay as they are
-    except (yaml.YAMLError, RecursionError):
-        raise SourceError(f"{file} is not valid YAML.") from None
+        data = yaml.load(_read(file), yaml.BaseLoader)  # all is text, so that the names `007` and `no` stay as they are
+    except (yaml.YAMLError, RecursionError) as error:
+        where = f" on line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+        raise SourceError(f"{file} is not valid YAML{where}.") from None
     names = data.get("names") if isinstance(data, dict) else None
     numbered = enumerate(names) if isinstance(names, list) else names.items() if isinstance(names, dict) else ()
-    return {str(number): name for number, name in numbered if isinstance(name, str)}
+    return {str(number): name for number, name in numbered if isinstance(name, str) and name.strip()}
 
 
 def _from_yolo(photos: list[Path], names: dict[str, str]) -> Iterator[Annotation]:
@@ -161,8 +172,22 @@ def _numbers(values: Sequence[str | float]) -> tuple[float, ...]:
     return numbers
 
 
+def _name(name: object, file: Path) -> str:
+    try:
+        return clean_name("" if name is None else str(name))
+    except InputError as error:
+        raise SourceError(f"{file} has a class called {name!r:.60}. {error}") from None
+
+
 def _read(file: Path) -> str:
     try:
-        return file.read_text(encoding="utf-8-sig", errors="replace")
+        return _content(file).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise SourceError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _content(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
     except OSError as error:
         raise SourceError(f"Cannot read {file}: {error.strerror}.") from None

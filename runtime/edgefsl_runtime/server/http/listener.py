@@ -33,7 +33,7 @@ def kept_token(path: Path) -> str:
         with replacing(path, keep_existing=True) as new:
             new.touch(0o600)
             new.write_text(f"{secrets.token_urlsafe(18)}\n")
-    if not TOKEN.fullmatch(token := path.read_text(errors="replace").strip()):
+    if not TOKEN.fullmatch(token := path.read_text("utf-8-sig", errors="replace").strip()):
         raise InputError(f"{path} holds no token. Delete it, and a new one is made.")
     return token
 
