@@ -79,6 +79,13 @@ def test_the_file_answers_as_the_runtime_does(request, tmp_path, model, count, o
     }
 
 
+def test_a_cascade_with_many_corrections_is_exported(tiny_cascade, tmp_path):
+    with Recognizer(gallery=teach(tiny_cascade, tmp_path / "shop.db")) as recognizer:
+        for own, name in enumerate(NAMES[:4]):
+            recognizer.enroll_negative(name, [np.roll(scene(seed, 32), 5, axis=0) for seed in range(8) if seed != own])
+    assert export_recognizer(tmp_path / "shop.db", tmp_path / "shop.onnx").agreement == 100
+
+
 def test_a_cascades_confidences_do_not_depend_on_the_operating_point(tiny_cascade, tmp_path, monkeypatch):
     for module in (head, decision):
         monkeypatch.setattr(module, "DOUBT", (0.05, 0.75))

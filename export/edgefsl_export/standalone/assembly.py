@@ -34,7 +34,7 @@ def assemble(model: Model, head: Head, *, batch: int | None) -> onnx.ModelProto:
     def add_decision(its_head: Head, stage: str) -> None:
         order = sorted(range(len(its_head.names)), key=its_head.names.__getitem__)
         ends = {name: f"{stage}_{name}" for name in (EMBEDDINGS, *_ANSWERS)}
-        add(decision_graph(its_head, order), f"{stage}_decision", ends)
+        add(decision_graph(its_head, order, every_negative=stage == "joined"), f"{stage}_decision", ends)
 
     add_network(whole.graph, "small")
     add_decision(head, "small")

@@ -31,7 +31,8 @@ _DECISION = """
     kept = Mul (raised, applies)
     highest = ReduceMax (kept, axis)
     nearest_raised, nearest_rows = TopK (raised, negative_count)
-    least_seen = ReduceMin (nearest_raised, axis)
+    last_ranked = ReduceMin (nearest_raised, axis)
+    least_seen = Mul (last_ranked, sees_few)
     is_unseen = Less (highest, least_seen)
     applying = Sub (highest, one)
     raw_negative = Where (is_unseen, minus_one, applying)
@@ -92,8 +93,11 @@ _CASCADE = """
 """
 
 
-def decision_graph(head: Head, order: list[int]) -> onnx.GraphProto:
-    """From `embeddings` to `scores`, `confidence` and `number`, the float label, for the head's classes in `order`."""
+def decision_graph(head: Head, order: list[int], *, every_negative: bool) -> onnx.GraphProto:
+    """From `embeddings` to `scores`, `confidence` and `number`, the float label, for the head's classes in `order`.
+
+    A backend's ranking holds only the nearest few negatives. A cascade's joined head weighs `every_negative`.
+    """
     decider = head.decider
     assert decider is not None
     count, weight, fixed = len(order), decider.coefficients.weights, decider.threshold is not None
@@ -116,6 +120,7 @@ def decision_graph(head: Head, order: list[int]) -> onnx.GraphProto:
         "negative_columns": negatives.T,
         "owners": [positions[owners]],
         "universal": [owners == EVERY_OBJECT],
+        "sees_few": [not every_negative],
         "floors": decider.statistics.floor[order],
         "spans": decider.statistics.span[order],
         "rooms": OWN_ROOM * decider.statistics.outlined[order],
