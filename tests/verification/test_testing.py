@@ -3,7 +3,7 @@ import json
 import pytest
 from PIL import Image
 
-from edgefsl import InputError, Prediction, SourceError
+from edgefsl import InputError, Prediction, Recognizer, SourceError
 from edgefsl_runtime.results.predictions import Candidate
 from edgefsl_runtime.verification.matching import Scene, average_precision, match_scene
 from tests.detection.scenery import laid, shown
@@ -35,6 +35,13 @@ def test_taught_photos_and_copies_are_noticed(shop):
     report = shop.test({"can": [*photos("can", 2), new, new]})
     assert report.photos == 3
     assert "taught from 2 of the photos" in " ".join(report.notes) and "a copy" in report.notes[0]
+    assert "taught from 1 of" in " ".join(shop.test({"can": photos("can", 1)}, find=True).notes)
+
+
+def test_one_candidate_gives_no_figure_for_the_best_three(shop):
+    with Recognizer(gallery=shop.gallery.path, candidates=1) as narrow:
+        report = narrow.test({"dice": photos("can", 1, seed=1)})
+    assert (report.top1, report.top3) == (0, None)
 
 
 def test_bad_input_is_explained(shop, recognizer, tmp_path):

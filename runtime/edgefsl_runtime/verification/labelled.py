@@ -98,11 +98,12 @@ class Examiner:
             predictions = self.predict(photo.image if self.regions.is_whole else image)
         except (InputError, SourceError) as error:
             return str(error) if photo.source in str(error) else f"{photo.source}: {error}"
-        # Teaching took either what is looked at now, or a labelled box with its margin.
+        # Teaching took what is looked at now, a labelled box with its margin, or the whole photo.
         pictures = [(each.candidates[0].label, _picture(image, each)) for each in predictions if each.confidence >= 0.5]
         pictures += [
             (names[each.name], _crop(image, loosened(_in_pixels(each, size_wh), image))) for each in photo.boxes
         ]
+        pictures += [(names[photo.name], image)] if photo.name and self.regions.finder else []
         was_taught = any(self._is_a_view(*each) for each in pictures)
         return _Look(predictions, size_wh, hash(image.tobytes()), was_taught)
 

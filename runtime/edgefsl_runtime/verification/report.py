@@ -96,11 +96,12 @@ def summarise_test(answered: Answered, labels: Collection[str], calibration: Cal
         notes.append(f"The gallery was taught from {views} of the photos, which flatters the figures. Use new ones.")
     if not untaught and not answered.scenes:
         notes.append("No photo shows an untaught thing, so the figures do not say how often those get a name.")
+    lists_three = all(len(each.prediction.candidates) >= min(3, len(labels)) for each in taught if each.prediction)
     counts = tally(outcomes, answered.photos)
     return GalleryTest(
         photos=answered.photos,
         top1=_percent([each.is_among_best(1) for each in taught]),
-        top3=_percent([each.is_among_best(3) for each in taught]),
+        top3=_percent([each.is_among_best(3) for each in taught]) if lists_three else None,
         right=_percent([each.label == each.truth for each in taught]),
         misnamed=_percent([each.label not in (None, each.truth) for each in taught]),
         untaught_named=_percent([each.label is not None for each in untaught]),
