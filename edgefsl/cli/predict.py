@@ -48,9 +48,8 @@ def command(paths: tuple[str, ...], explain: bool, roi: Any, find: bool, as_json
                     f"{item.source}: {text}", {"source": item.source, "predictions": predictions}, as_json=as_json
                 )
     if 2 * unknown > answered >= _MANY and options["threshold"] is None and options["strictness"] is None:
-        note(
-            f"{unknown} of {answered} are unknown. If they were taught, add views like these, or use --strictness 0.2."
-        )
+        lenient = "" if recognizer.calibration else ", or use --strictness 0.2"  # which would set the bound aside
+        note(f"{unknown} of {answered} got no name. If they were taught, add views like these{lenient}.")
     if named_failed:
         raise click.exceptions.Exit(1)
     if not answered:

@@ -40,6 +40,13 @@ def test_a_running_recogniser_follows_it_unless_it_was_given_a_strictness(shop):
         assert running.predict(can).label == "can"
 
 
+def test_predict_does_not_advise_overriding_it(shop, edgefsl, tmp_path):
+    make_strict(shop)
+    save_photos(tmp_path / "cans", NEW["can"] * 3)
+    advice = edgefsl("predict", tmp_path / "cans").err
+    assert "12 of 12 got no name" in advice and "--strictness" not in advice
+
+
 def test_teaching_makes_it_stale_until_it_is_undone(shop, caplog):
     make_strict(shop)
     shop.rename("dice", "die")
