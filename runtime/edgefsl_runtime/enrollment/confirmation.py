@@ -10,7 +10,7 @@ from edgefsl_runtime.common.vectors import unit
 from edgefsl_runtime.embedding.views import Shot, embed_shots
 from edgefsl_runtime.enrollment.enroller import Enroller
 from edgefsl_runtime.enrollment.report import EnrollReport
-from edgefsl_runtime.gallery.confirmations import CONFIRM, confirmed_digests, fold_confirmations, owners_of
+from edgefsl_runtime.gallery.confirmations import CONFIRM, confirmed_digests, fold_confirmations
 from edgefsl_runtime.gallery.store import Member
 from edgefsl_runtime.results.predictions import Prediction
 
@@ -35,7 +35,7 @@ def confirm(enroller: Enroller, shots: list[Shot], answers: list[Prediction], na
         digests, evictable = gallery.digests(member), confirmed_digests(gallery, name)
         pool = dict(zip(digests, gallery.plain_vectors(member, plain.shape[1]), strict=True))
         new = {digest_of(shot.jpeg()): shot for shot in shots}
-        if any(owners_of(gallery, digest) - {member} for digest in new):
+        if any(gallery.owners(digest) - {member} for digest in new):
             return None
     if not digests and not all(answer.label for answer in answers):  # a base class, which has no views to add to
         return None

@@ -13,7 +13,6 @@ from edgefsl_runtime.enrollment.confirmation import confirm
 from edgefsl_runtime.enrollment.enroller import Enroller
 from edgefsl_runtime.enrollment.report import EnrollReport, labels_of
 from edgefsl_runtime.errors import InputError
-from edgefsl_runtime.gallery.confirmations import owners_of
 from edgefsl_runtime.gallery.store import Member
 from edgefsl_runtime.results.predictions import Prediction
 
@@ -45,7 +44,7 @@ def correct(
     mistaken = [
         (owner, digest)
         for digest in sorted(digests)
-        for owner in owners_of(enroller.gallery, digest)
+        for owner in enroller.gallery.owners(digest)
         if not owner.negative and owner.name != name
     ]
     rivals = set(_try_out(enroller, views, name, nearest)) - {name, None}

@@ -20,7 +20,7 @@ from edgefsl_runtime.enrollment.reembedding import convert_views
 from edgefsl_runtime.enrollment.report import EnrollReport, find_clashes, labels_of, silenced
 from edgefsl_runtime.errors import InputError, TwinNameError
 from edgefsl_runtime.gallery.calibration import read_calibration
-from edgefsl_runtime.gallery.confirmations import CONFIRM, confirmed_digests, owners_of
+from edgefsl_runtime.gallery.confirmations import CONFIRM, confirmed_digests
 from edgefsl_runtime.gallery.identity import ModelIdentity
 from edgefsl_runtime.gallery.store import EMPTY_SCENE, Gallery, Member
 from edgefsl_runtime.gallery.transfer import open_archive
@@ -120,7 +120,7 @@ class Enroller:
                 if member not in had:
                     had[member] = set(self.gallery.digests(member))
                 if member.negative and verb != "import":
-                    losers.update(each.name for each in owners_of(self.gallery, view.digest) if not each.negative)
+                    losers.update(each.name for each in self.gallery.owners(view.digest) if not each.negative)
                 given[member].append(view.digest)
                 yield member, view
 

@@ -2,7 +2,7 @@
 
 from edgefsl_runtime.gallery import history
 from edgefsl_runtime.gallery.change import Change
-from edgefsl_runtime.gallery.store import Gallery, Member
+from edgefsl_runtime.gallery.store import Gallery
 
 CONFIRM = "confirm"
 """The verb of their steps."""
@@ -38,9 +38,3 @@ def fold_confirmations(gallery: Gallery) -> None:
         change.touched.update(connection.execute(f"SELECT object, kind, key {gone}", [older]))
         connection.execute(f"DELETE {gone}", [older])
         history.record(change, CONFIRM)  # which alters nothing, so it only frees what is no longer used
-
-
-def owners_of(gallery: Gallery, digest: str) -> set[Member]:
-    """Whose view or negative a picture is."""
-    query = "SELECT name, kind FROM facts JOIN objects ON id = object WHERE key = ? AND kind IN ('view', 'negative')"
-    return {Member(str(name), kind == "negative") for name, kind in gallery.database.select(query, digest)}

@@ -21,12 +21,18 @@ from edgefsl_runtime.classifier.view import View, digest_of
 from edgefsl_runtime.gallery import history
 from edgefsl_runtime.gallery.change import Change
 from edgefsl_runtime.gallery.embeddings import KINDS, pack, store_view
-from edgefsl_runtime.gallery.fields.versions import FIELD, FieldValue, date_values, list_values, take_values
+from edgefsl_runtime.gallery.fields.versions import (
+    FIELD,
+    LATEST_SECOND,
+    FieldValue,
+    date_values,
+    list_values,
+    take_values,
+)
 from edgefsl_runtime.results.names import describe_owners
 
 EPOCH = 2**20
 """A purge raises versions to a higher multiple of this. That outbids any undo, and tells other devices to purge too."""
-_LATEST_SECOND = 2**32  # keeps versions within the 53 bits that messages allow, whatever the clock says
 
 # This is the order of the indexes, and CROSS makes SQLite follow them, which spares it a sort.
 PAIRINGS = (
@@ -138,7 +144,7 @@ def merge(connection: sqlite3.Connection, entries: Ledger, views: Mapping[str, V
 
 
 def _clock_version() -> int:
-    return EPOCH * min(int(time.time()), _LATEST_SECOND)
+    return EPOCH * min(int(time.time()), LATEST_SECOND)
 
 
 def _apply(change: Change, gained: dict[str, set[tuple[str, str]]], lost: dict[str, set[tuple[str, str]]]) -> None:

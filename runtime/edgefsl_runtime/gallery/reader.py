@@ -142,6 +142,11 @@ class GalleryReader:
         with self.database.reading() as connection:
             return list_digests(connection, member.name, member.negative)
 
+    def owners(self, digest: str) -> set[Member]:
+        """Whose view or negative a picture is."""
+        query = "SELECT name, kind FROM facts JOIN objects ON id = object WHERE key = ? AND kind != 'field'"
+        return {Member(str(name), kind == "negative") for name, kind in self.database.select(query, digest)}
+
     def stored_digests(self, *, outdated: bool = False) -> set[str]:
         """Those of every view, the history's too, or only of those that an older recipe embedded."""
         rows = self.database.select("SELECT digest FROM recipes WHERE recipe < ?", RECIPE if outdated else float("inf"))

@@ -36,9 +36,8 @@ class Teaching(Recognising):
         camera a few views are chosen, out of the first `seconds`: by default 3 of a camera and all of a file.
         A new name that is nearly another object's raises `TwinNameError`, unless `allow_twin` is given.
         """
-        return self.enroll_many({clean_name(name): images}, roi=roi, find=find, seconds=seconds, allow_twin=allow_twin)[
-            0
-        ]
+        objects = {clean_name(name): images}
+        return self.enroll_many(objects, roi=roi, find=find, seconds=seconds, allow_twin=allow_twin)[0]
 
     def enroll_many(
         self,

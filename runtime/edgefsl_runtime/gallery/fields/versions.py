@@ -15,7 +15,8 @@ from edgefsl_runtime.gallery.fields.editing import FIELDS
 
 FIELD = "field:"
 """What their keys in a ledger start with."""
-_LATEST_SECOND = 2**32
+LATEST_SECOND = 2**32
+"""Keeps versions within the 53 bits that messages allow, whatever the clock says."""
 
 
 class FieldValue(NamedTuple):
@@ -47,7 +48,7 @@ def date_values(connection: sqlite3.Connection, stored: Mapping[str, int], new: 
         "SELECT object, key, max(time) FROM edits JOIN steps ON step = id WHERE kind = 'field'"
         " AND stack != 'received' AND description NOT LIKE 'import %' GROUP BY object, key"
     )
-    times = {(holder, "field", key): min(at, _LATEST_SECOND) for holder, key, at in rows if isinstance(at, float)}
+    times = {(holder, "field", key): min(at, LATEST_SECOND) for holder, key, at in rows if isinstance(at, float)}
     return {key: max(seen + 1, int(2000 * times.get(fact, 0))) for key, fact in new.items()}
 
 
