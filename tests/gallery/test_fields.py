@@ -129,6 +129,13 @@ def test_a_written_sheet_keeps_text_as_text_and_reads_back_the_same(shop):
     assert shop.gallery.all_fields() == before
 
 
+def test_python_writes_the_sheet_that_it_reads(shop, tmp_path):
+    shop.set_data("mug", MUG)
+    shop.export_data(tmp_path / "prices.csv")
+    shop.undo()
+    assert (shop.import_data(tmp_path / "prices.csv").changed, shop.predict(scene(1)).data) == (2, MUG)
+
+
 def test_the_commands(shop, edgefsl, tmp_path):
     assert edgefsl("gallery", "data", "mug", "sku=00123", "url=a?b=c").out == "sku=00123\nurl=a?b=c\n"
     assert edgefsl("gallery", "data", "mug", "url=", "--json").records == [{"name": "mug", "data": {"sku": "00123"}}]
