@@ -79,10 +79,11 @@ def test_the_file_answers_as_the_runtime_does(request, tmp_path, model, count, o
     }
 
 
-def test_a_cascade_with_many_corrections_is_exported(tiny_cascade, tmp_path):
-    with Recognizer(gallery=teach(tiny_cascade, tmp_path / "shop.db")) as recognizer:
-        for own, name in enumerate(NAMES[:4]):
-            recognizer.enroll_negative(name, [np.roll(scene(seed, 32), 5, axis=0) for seed in range(8) if seed != own])
+@pytest.mark.parametrize("model", ["tiny_model", "tiny_cascade"])
+def test_a_gallery_with_many_corrections_is_exported(request, tmp_path, model):
+    with Recognizer(gallery=teach(request.getfixturevalue(model), tmp_path / "shop.db")) as recognizer:
+        for own, name in enumerate(NAMES[1:5], 1):
+            recognizer.enroll_negative(name, [np.roll(scene(seed, 32), 5, axis=0) for seed in range(12) if seed != own])
     assert export_recognizer(tmp_path / "shop.db", tmp_path / "shop.onnx").agreement == 100
 
 

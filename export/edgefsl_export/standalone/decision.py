@@ -30,13 +30,15 @@ _DECISION = """
     raised = Add (negative_scores, one)
     kept = Mul (raised, applies)
     highest = ReduceMax (kept, axis)
-    nearest_raised, nearest_rows = TopK (raised, negative_count)
-    last_ranked = ReduceMin (nearest_raised, axis)
-    least_seen = Mul (last_ranked, sees_few)
-    is_unseen = Less (highest, least_seen)
-    applying = Sub (highest, one)
-    raw_negative = Where (is_unseen, minus_one, applying)
-    is_ruled_out = Greater (applying, raw_score)
+    nearest, nearest_rows = TopK (negative_scores, negative_count)
+    nearest_kept = GatherElements <axis = 1> (kept, nearest_rows)
+    highest_seen = ReduceMax (nearest_kept, axis)
+    last = ReduceMin (nearest, axis)
+    reach = Add (last, extra_reach)
+    sees_all = Greater (reach, raw_score)
+    applying = Where (sees_all, highest, highest_seen)
+    raw_negative = Sub (applying, one)
+    is_ruled_out = Greater (raw_negative, raw_score)
 
     runner_up = Gather <axis = 1> (top_classes, second)
     best_row = Gather (rows, best)
@@ -96,7 +98,8 @@ _CASCADE = """
 def decision_graph(head: Head, order: list[int], *, every_negative: bool) -> onnx.GraphProto:
     """From `embeddings` to `scores`, `confidence` and `number`, the float label, for the head's classes in `order`.
 
-    A backend's ranking holds only the nearest few negatives. A cascade's joined head weighs `every_negative`.
+    As in `Predictor.match`, only the nearest few negatives count, unless all of those beat the best class.
+    A cascade's joined head weighs `every_negative`.
     """
     decider = head.decider
     assert decider is not None
@@ -120,7 +123,7 @@ def decision_graph(head: Head, order: list[int], *, every_negative: bool) -> onn
         "negative_columns": negatives.T,
         "owners": [positions[owners]],
         "universal": [owners == EVERY_OBJECT],
-        "sees_few": [not every_negative],
+        "extra_reach": [3 if every_negative else 0],  # more than two cosines can differ by
         "floors": decider.statistics.floor[order],
         "spans": decider.statistics.span[order],
         "rooms": OWN_ROOM * decider.statistics.outlined[order],
