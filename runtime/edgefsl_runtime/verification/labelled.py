@@ -94,8 +94,10 @@ class Examiner:
         """The answers for a photo, or why there are none."""
         side = decode_side(self.embedder.model.manifest.size) if self.regions.is_whole else None
         try:
+            # This decodes it too, and goes first so that a large photo is not in memory twice.
+            as_a_whole = self.predict(photo.image) if self.regions.is_whole else None
             image, size_wh = load_image(photo.image, min_side=side)
-            predictions = self.predict(photo.image if self.regions.is_whole else image)
+            predictions = as_a_whole or self.predict(image)
         except (InputError, SourceError) as error:
             return str(error) if photo.source in str(error) else f"{photo.source}: {error}"
         # Teaching took what is looked at now, a labelled box with its margin, or the whole photo.

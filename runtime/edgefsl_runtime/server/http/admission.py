@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import BinaryIO, Literal, TypeVar
@@ -52,14 +52,13 @@ class Load:
         return cls(each * pixels, pixels)
 
     @classmethod
-    def of_photos(cls, loads: Iterable["Load"]) -> "Load":
-        """They are decoded in turn, and the one before is still held meanwhile."""
-        *others, largest = sorted([cls(), *loads], key=lambda each: each.memory)
-        if (pixels := sum(each.pixels for each in (largest, *others))) > MOST_PIXELS:
+    def of_photos(cls, loads: Sequence["Load"]) -> "Load":
+        """They are decoded in turn."""
+        if (pixels := sum(each.pixels for each in loads)) > MOST_PIXELS:
             limit = f"the limit of {MOST_PIXELS // 10**6:,} for one request"
             advice = f"The photos have {pixels // 10**6:,} megapixels in all, more than {limit}. Send fewer at a time."
             raise HTTPException(413, advice)
-        return cls(min(largest.memory + (others[-1].memory // 3 if others else 0), MOST_MEMORY), pixels)
+        return cls(max((each.memory for each in loads), default=0), pixels)
 
 
 @dataclass(frozen=True, eq=False)

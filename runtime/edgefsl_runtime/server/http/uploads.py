@@ -21,6 +21,7 @@ from edgefsl_runtime.sources.photos import read_photo
 
 MOST_BOXES = 256
 MOST_SHEET_BYTES = 8 * 2**20
+_FRAME_MEMORY = MOST_MEMORY // 4  # whatever takes frames keeps a few
 _SHEET_MEMORY = 60  # bytes for each of a sheet's own, once its cells are strings
 
 
@@ -70,9 +71,10 @@ def _photos(lane: Lane) -> Any:
     async def photos(request: Request) -> AsyncIterator[Uploads]:
         form = await request.form()
         reduced = not (request.app.state.service.regions.finder or any(map(form.get, ("roi", "find", "frames"))))
+        most = _FRAME_MEMORY if form.get("frames") else MOST_MEMORY
 
         def weigh(names: dict[str, str]) -> Load:
-            return Load.of_photos(Load.of_photo(path, name, reduced=reduced) for path, name in names.items())
+            return Load.of_photos([Load.of_photo(*each, reduced=reduced, most=most) for each in names.items()])
 
         async with _admitted(request, lane, weigh) as uploads:
             yield uploads
@@ -96,9 +98,9 @@ Sheet = Annotated[Uploads, Depends(_sheet, scope="function")]
 
 
 async def read_frame(request: Request, min_side: int | None) -> np.ndarray:
-    """The uint8 BGR picture that is a request's body. It has a lower limit, as the frame loop keeps a few."""
+    """The uint8 BGR picture that is a request's body."""
     content = io.BytesIO(await request.body())
-    load = await run_in_threadpool(Load.of_photo, content, "The frame", reduced=False, most=MOST_MEMORY // 4)
+    load = await run_in_threadpool(Load.of_photo, content, "The frame", reduced=False, most=_FRAME_MEMORY)
     async with request.app.state.admission.turn(request, "asking", load):
         return await run_in_threadpool(read_photo, content, min_side=min_side)
 
