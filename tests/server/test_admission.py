@@ -6,7 +6,8 @@ import struct
 import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 
 import pytest
 from PIL import Image
@@ -129,6 +130,14 @@ def test_the_bytes_of_all_uploads_are_limited_and_a_stalled_one_gives_its_share_
         eventually(is_refused_at_the_door)
         assert b" 408 " in stalled.recv(100)
     eventually(lambda: server.http.post("api/predict", files={"image": padded}).status_code == 200)
+
+
+@pytest.mark.parametrize(("token", "size", "status"), [("a", 20, 401), (None, 65, 413)])
+def test_a_sender_that_asks_to_hang_up_still_hears_why_it_is_refused(serve, token, size, status):
+    with closing(HTTPConnection("127.0.0.1", serve(token=token).http.base_url.port)) as connection:
+        headers = {"Connection": "close", "Content-Type": "multipart/form-data; boundary=x"}
+        connection.request("POST", "/api/enroll", bytes(size * 2**20), headers)
+        assert connection.getresponse().status == status
 
 
 def test_large_photos_to_test_with_are_decoded_one_at_a_time(server, monkeypatch):

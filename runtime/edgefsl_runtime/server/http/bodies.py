@@ -1,6 +1,7 @@
 """How much senders may make the server hold: each in one request, and all of them together."""
 
 import asyncio
+from contextlib import suppress
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
@@ -24,7 +25,7 @@ class BodyLimitMiddleware:
         headers = Headers(scope=scope)
         is_upload = headers.get("content-type", "").startswith(("multipart/", "image/"))
         limit, announced = MAX_UPLOAD if is_upload else MAX_OTHER_BODY, int(headers.get("content-length", 0))
-        received, is_coming = 0, announced > 0 or "transfer-encoding" in headers
+        received, is_coming = 0, _has_body(headers)
 
         def refusal(size: int) -> HTTPException | None:
             if size > limit:
@@ -49,6 +50,42 @@ class BodyLimitMiddleware:
             await app(scope, receive_within_limits, send)
         finally:
             self._held -= received
+
+
+class LingeringMiddleware:
+    """Reads a refused request to its end. Hanging up on a sender, as nginx asks, would lose the answer with it."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        hangs_up = scope["http_version"] == "1.0" or "close" in headers.get("connection", "").lower()
+        is_coming = hangs_up and _has_body(headers)
+
+        async def receive_and_note() -> Message:
+            nonlocal is_coming
+            message = await receive()
+            is_coming = is_coming and message.get("more_body", False)
+            return message
+
+        async def discard_the_rest() -> None:
+            while is_coming:
+                await receive_and_note()
+
+        async def send_and_linger(message: Message) -> None:
+            if is_coming and message["type"] == "http.response.body" and not message.get("more_body"):
+                await send({**message, "more_body": True})
+                with suppress(asyncio.TimeoutError):
+                    await asyncio.wait_for(discard_the_rest(), LONGEST_PAUSE)
+                message = {"type": "http.response.body"}
+            await send(message)
+
+        await self._app(scope, receive_and_note, send_and_linger)
+
+
+def _has_body(headers: Headers) -> bool:
+    return int(headers.get("content-length", 0)) > 0 or "transfer-encoding" in headers
 
 
 def too_busy() -> HTTPException:

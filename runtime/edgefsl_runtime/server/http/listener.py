@@ -19,6 +19,7 @@ from edgefsl_runtime.common.atomic import replacing
 from edgefsl_runtime.errors import EdgeFSLError, InputError
 from edgefsl_runtime.server.http.app import create_app
 from edgefsl_runtime.server.http.auth import TOKEN, Access, is_loopback
+from edgefsl_runtime.server.http.bodies import LingeringMiddleware
 from edgefsl_runtime.server.service import Service
 
 
@@ -81,7 +82,7 @@ class WebServer(AbstractContextManager["WebServer"]):
 
     def start(self, service: Service) -> None:
         config = uvicorn.Config(
-            create_app(service, self._access),
+            LingeringMiddleware(create_app(service, self._access)),
             lifespan="off",
             ws="none",
             log_config=None,
