@@ -87,6 +87,7 @@ def command(
             settle=settle or SETTLE,
             linger=linger or LINGER,
             counter=counter,
+            lines_file=Path(f"{options['gallery']}.lines"),
         )
         if address:
             broker = MqttClient(address, name or default_device_name(web.port))

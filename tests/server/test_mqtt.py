@@ -91,6 +91,16 @@ def test_events_and_state_outlive_a_restart_of_the_broker(server, camera, mosqui
         assert heard.last(state)["label"] is None
 
 
+def test_the_state_follows_a_price_that_changes_while_the_object_is_in_view(server, camera, mosquitto, announce):
+    announce(mosquitto.url)
+    server.enroll("mug", camera.image)
+    with Listener(mosquitto.port) as heard:
+        eventually(lambda: (heard.last("edgefsl/till/camera/0/state") or {}).get("label"))
+        server.post("gallery/data", {"name": "mug", "data": {"price": "2.00"}})
+        eventually(lambda: heard.last("edgefsl/till/camera/0/state")["data"] == {"price": "2.00"})
+    assert server.get("status")["cameras"][0]["present"][0]["data"] == {"price": "2.00"}
+
+
 def test_home_assistant_is_told_what_each_topic_means(server, mosquitto, announce):
     server.enroll(NAME, picture(1))
     eventually(server.present)

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from edgefsl_runtime.common.parallel import core_count
@@ -75,6 +75,13 @@ class Camera:
         self.last = self.latest = result
         self.frames += 1
         self._notifier.notify()
+
+    def follow_fields(self, result: Result) -> bool:
+        """Whether the fields of an object that is present have changed, such as its price."""
+        fields = {each.label: each.data for each in result.predictions}
+        if is_stale := any(fields.get(each.label, each.data) != each.data for each in self.present):
+            self.present = tuple(replace(each, data=fields.get(each.label, each.data)) for each in self.present)
+        return is_stale
 
     def on_event(self, event: Event) -> None:
         if event.kind == "appeared":

@@ -13,6 +13,7 @@ import numpy as np
 from edgefsl_runtime.display.overlay import annotate
 from edgefsl_runtime.imaging.outline import highlighted, outline_of
 from edgefsl_runtime.imaging.preprocess import rescale
+from edgefsl_runtime.results.boxes import Box
 from edgefsl_runtime.results.predictions import Result
 from edgefsl_runtime.sources.photos import read_photo
 
@@ -67,8 +68,8 @@ def tile_jpeg(result: Result) -> bytes:
     return encode(result.image, side=TILE_SIDE)
 
 
-def annotated_jpeg(result: Result) -> bytes:
-    return encode(annotate(result))
+def annotated_jpeg(result: Result, line: Box | None = None) -> bytes:
+    return encode(annotate(result, line=line))
 
 
 def offline_jpeg(result: Result) -> bytes:

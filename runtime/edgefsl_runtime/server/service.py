@@ -6,6 +6,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from edgefsl_runtime.recognizer import Recognizer
 from edgefsl_runtime.results.events import Event
 from edgefsl_runtime.results.predictions import Result
 from edgefsl_runtime.server.camera import Camera
+from edgefsl_runtime.server.jpegs import annotated_jpeg
+from edgefsl_runtime.server.lines import DrawnLines
 from edgefsl_runtime.server.notifier import Notifier
 from edgefsl_runtime.server.sessions import CameraSessions
 from edgefsl_runtime.server.unknowns import RecentUnknowns
@@ -46,12 +49,16 @@ class Service:
         settle: float = SETTLE,
         linger: float = LINGER,
         counter: ObjectCounter | None = None,
+        lines_file: Path | None = None,
     ) -> None:
         self.recognizer, self.counter = recognizer, counter
         self.regions = regions or Regions()
         self.browser = None if sources else BrowserCamera()
         sources = [self.browser.source] if self.browser else [as_camera(source) for source in sources]
         self.cameras = [Camera(index, source.name) for index, source in enumerate(sources)]
+        self.lines = DrawnLines(counter or ObjectCounter(), [each.name for each in sources], lines_file)
+        if counter and self.regions.finder:
+            self.lines.restore()
         self.sessions, self.unknowns = CameraSessions(), RecentUnknowns(recognizer)
         self.listeners: list[Callable[[Event], None]] = []
         """Called on the loop's thread, so they must not wait for anything."""
@@ -102,6 +109,10 @@ class Service:
             return Regions.of(boxes, self.regions.finder if boxes is None else None)
         return self.recognizer.regions(boxes, find=find)
 
+    def annotated_jpeg(self, result: Result) -> bytes:
+        """A frame with its labels and its camera's counting line drawn in."""
+        return annotated_jpeg(result, self.counter.line(result.lane) if self.counter else None)
+
     def events_after(self, number: int) -> list[tuple[int, Event]]:
         """The kept events that came after the one of that number, each with its own."""
         return [each for each in self._events.copy() if each[0] > number]
@@ -139,7 +150,7 @@ class Service:
         camera.update(result)
         self.sessions.update(camera)
         self.unknowns.update(result)
-        if is_first:
+        if camera.follow_fields(result) or is_first:
             self._tell_watchers(camera)
 
     def _tell_watchers(self, camera: Camera) -> None:

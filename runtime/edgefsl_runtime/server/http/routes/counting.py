@@ -43,12 +43,12 @@ async def reset_camera(camera: TheCamera, counter: TheCounter) -> dict[str, Any]
 
 
 @router.post("/cameras/{camera}/line")
-async def draw_line(service: TheService, camera: TheCamera, counter: TheCounter, drawing: Drawing) -> dict[str, Any]:
-    """Count only what crosses this line, until the server stops. The totals so far stay."""
+def draw_line(service: TheService, camera: TheCamera, counter: TheCounter, drawing: Drawing) -> dict[str, Any]:
+    """Count only what crosses this line, also after a restart. The totals so far stay."""
     line = None if drawing.line is None else Line.of(drawing.line)
     if line and service.regions.finder is None:
         raise HTTPException(409, "A line needs objects that are located. Start the server with --find.")
     if line and (last := camera.last):
         line.require_within(*last.image.shape[1::-1])
-    counter.set_line(line, camera.index)
+    service.lines.draw(camera.index, line)
     return counter.state(camera.index)

@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 
 from edgefsl_runtime.server.http.schemas import TheCamera, TheService, found
 from edgefsl_runtime.server.http.uploads import read_frame
-from edgefsl_runtime.server.jpegs import annotated_jpeg, frame_json, offline_jpeg, tile_jpeg
+from edgefsl_runtime.server.jpegs import frame_json, offline_jpeg, tile_jpeg
 
 router = APIRouter(prefix="/api")
 
@@ -66,10 +66,12 @@ def shown_frame(camera: TheCamera, number: int, request: Request) -> Response:
 
 @router.get("/cameras/{camera}/snapshot.jpg", tags=["cameras"], response_class=Response)
 async def snapshot(
-    camera: TheCamera, small: Annotated[bool, Query(description="A thumbnail, with no labels.")] = False
+    service: TheService,
+    camera: TheCamera,
+    small: Annotated[bool, Query(description="A thumbnail, with no labels.")] = False,
 ) -> Response:
     """The newest frame with its labels drawn in."""
-    if (view := await camera.view(tile_jpeg if small else annotated_jpeg, None)) is None:
+    if (view := await camera.view(tile_jpeg if small else service.annotated_jpeg, None)) is None:
         raise HTTPException(503, f"{camera.name} is offline.")
     return Response(view[1], media_type="image/jpeg")
 
@@ -81,7 +83,7 @@ async def video(service: TheService, camera: TheCamera) -> StreamingResponse:
     async def parts() -> AsyncIterator[bytes]:
         number = None
         while not service.ended.is_set():
-            if view := await camera.view(annotated_jpeg, number):
+            if view := await camera.view(service.annotated_jpeg, number):
                 number, jpeg = view
                 yield _part(jpeg)
             elif number is not None and camera.latest is None and camera.last:
