@@ -1,12 +1,11 @@
 """Finding taught objects in real scenes: python -m benchmarks.scenes DATA [PART...]
 
-The parts are the finders' names, `accurate+` (with the accurate preset too), `alternative`, `time` and `memory`.
+The parts are the finders' names, `accurate+` (with the accurate preset too), `alternative` and `time`.
 """
 
 import contextlib
 import io
 import json
-import subprocess
 import sys
 import tempfile
 import time
@@ -14,7 +13,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import psutil
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -22,14 +20,13 @@ from benchmarks.material import on_each
 from benchmarks.tasks import Task
 from edgefsl import Recognizer
 from edgefsl_runtime.common.stopwatch import race
-from edgefsl_runtime.display.recorder import Recorder
 from edgefsl_runtime.imaging.preprocess import resize_to
 from edgefsl_runtime.results.boxes import Box
 from edgefsl_runtime.sources.folders import list_photos
 from edgefsl_runtime.sources.photos import read_photo
 
 TASKS = ("cards", "fridge", "snacks")
-PARTS = ("plain", "auto", "light", "accurate", "accurate+", "alternative", "time", "memory")
+PARTS = ("plain", "auto", "light", "accurate", "accurate+", "alternative", "time")
 
 Found = tuple[str, Box, float, bool]
 """The best name, the box, its rank as a number, and whether the name is given."""
@@ -103,21 +100,6 @@ def timing(gallery: Path, frames: list[np.ndarray], alternative: System) -> None
             )
 
 
-def memory(gallery: Path, frames: list[np.ndarray]) -> None:
-    with Recorder(clip := gallery.with_suffix(".mp4")) as recorder:
-        for number, frame in enumerate(frames * 2):
-            recorder.write(frame, number / 30)
-    for finder in ("auto", "accurate"):
-        options = ["--find", "--finder", finder, "--gallery", gallery, "--device", "cpu", "--json"]
-        child = psutil.Popen([sys.executable, "-m", "edgefsl", "run", clip, *options], stdout=subprocess.DEVNULL)
-        peak = 0
-        while child.poll() is None:
-            with contextlib.suppress(psutil.Error):
-                peak = max(peak, child.memory_info().rss)
-            time.sleep(0.005)
-        print(f"Peak memory of run --find --finder {finder}: {peak / 1e6:.0f} MB (target 450 with auto)")
-
-
 def main(data: Path, parts: Sequence[str]) -> None:
     supports = {task: Task.load(data, task).support for task in TASKS}
     with tempfile.TemporaryDirectory() as scratch:
@@ -138,8 +120,6 @@ def main(data: Path, parts: Sequence[str]) -> None:
         for part in parts:
             if part == "time":
                 timing(gallery("snacks"), frames, alternative("snacks"))
-            elif part == "memory":
-                memory(gallery("snacks"), frames)
             elif part == "alternative":
                 report(part, {task: alternative(task) for task in TASKS}, data, strangers=False)
             else:

@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import click
@@ -14,6 +13,7 @@ import cv2
 from benchmarks import alternatives
 from benchmarks.backbones import BACKBONES, plain_onnx_file
 from benchmarks.material import changing_frames, make_720p_clip, on_each, teach
+from benchmarks.memory import peak_megabytes
 from benchmarks.plain_script import PlainScript
 from edgefsl import Recognizer
 from edgefsl_runtime.common.stopwatch import race
@@ -27,19 +27,6 @@ transform = timm.data.create_transform(**timm.data.resolve_data_config({{}}, mod
 with torch.inference_mode():
     print((model(transform(Image.open(sys.argv[1]))[None]) @ torch.randn(1280, 100)).argmax())
 """
-
-
-def peak_megabytes(command: list) -> float:
-    """The high-water mark of resident memory. It is read while the process lives, which leaves out its parent's."""
-    peak = 0
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        status = Path(f"/proc/{process.pid}/status")
-        while process.poll() is None:
-            lines = [line for line in status.read_text().splitlines() if line.startswith("VmHWM")]
-            peak = int(lines[0].split()[1]) if lines else peak
-            time.sleep(0.01)
-    assert process.returncode == 0
-    return peak * 1024 / 1e6
 
 
 def run(*command: object) -> None:
