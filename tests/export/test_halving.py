@@ -8,6 +8,7 @@ from edgefsl_export.precision import halving
 from edgefsl_export.precision.halving import embed_rounded
 from edgefsl_export.probing import cosines
 from edgefsl_runtime.model.folder import Model
+from edgefsl_runtime.model.graph.editing import infer_types
 from edgefsl_runtime.model.graph.half import convert_to_half
 from edgefsl_runtime.model.reference import reference_images
 from tests.export.graphs import FILTERS, export_graph
@@ -33,6 +34,16 @@ def test_features_near_300_survive_the_conversion_that_a_gpu_makes(tmp_path, way
     convert_to_half(graph := model.read_graph())
     assert TensorProto.FLOAT16 in {tensor.data_type for tensor in graph.graph.initializer}
     assert cosines(embed_rounded(graph, list(reference_images(32))), model.reference).min() > 0.9999
+
+
+def test_the_cube_in_a_gelu_stays_fp32_until_its_tanh(tmp_path):
+    body = "c = Pow (maps, three) m = Mul (c, small) s = Add (maps, m) t = Tanh (s) g = Mul (maps, t) y = Flatten (g)"
+    report = export_graph(tmp_path, body, filters=150 * FILTERS, three=np.float32(3), small=np.float32(0.044715))
+    convert_to_half(graph := Model.load(report.folder).read_graph())
+    types = infer_types(graph)
+    (tanh,) = (node for node in graph.graph.node if node.op_type == "Tanh")
+    assert types[tanh.input[0]].elem_type == TensorProto.FLOAT
+    assert TensorProto.FLOAT16 in {each.elem_type for each in types.values()}
 
 
 def test_values_beyond_fp16_stay_fp32_and_the_check_would_see_them(tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ from edgefsl_runtime.model.layout import FEATURES, PIXELS
 
 # FP16 ends at 65,504, so the square of a feature of 256 overflows. What these give stays FP32 ...
 _WIDENING = {"Pow", "Exp", "ReduceL2", "ReduceSumSquare", "ReduceProd"}
-# ... and so does its sum or mean, until a root or a division has brought it back into range.
+# ... and so does its sum, mean or multiple, until a root or a division has brought it back into range.
 _ACCUMULATING = {"Add", "AveragePool", "Clip", "Expand", "GlobalAveragePool", "Max", "ReduceMean", "ReduceSum"}
 _ALWAYS_FLOAT = {"BatchNormalization", "Cast", "LpNormalization"}
 _HALF = np.finfo(np.float16)
@@ -47,7 +47,8 @@ def convert_to_half(model: onnx.ModelProto, *, keep_float: Collection[str] = ())
         read, written = names_read(node), [name for name in node.output if name]
         inside = not in_backbone.isdisjoint(read) and FEATURES not in read
         in_backbone.update(written if inside else ())
-        if _squares(node) or (node.op_type in _ACCUMULATING and not squares.isdisjoint(read)):
+        is_multiple = node.op_type == "Mul" and not graph_index.weights.keys().isdisjoint(read)
+        if _squares(node) or ((is_multiple or node.op_type in _ACCUMULATING) and not squares.isdisjoint(read)):
             squares.update(written)
         safe = all(name in types and name not in unfit and name not in squares for name in read + written)
         half_inputs, half_outputs = _half_positions(node, opset, floats) if inside and safe else ([], [])
