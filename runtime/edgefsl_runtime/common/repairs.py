@@ -61,7 +61,8 @@ def explain_failure(module: str, error: Exception) -> str:
             f"`apt update && apt install libgl1 libglib2.0-0`, or, if no window is needed, {headless}."
         )
     if module != "numpy" and ("multiarray failed to import" in text or "_ARRAY_API" in text):
-        return f"{module} was built for NumPy 1. Run " + pip('install "numpy<2"') + "."
+        # Naming onnx makes pip choose its ml-dtypes again, whose later releases need NumPy 2.
+        return f"{module} was built for NumPy 1. Run " + pip('install "numpy<2" onnx') + "."
     return find_clash(module) or f"{module} does not load ({text}). {_reinstall(module)}"
 
 
