@@ -141,7 +141,8 @@ def _check_devices(model: "Model", asked: str, *, with_onnxruntime: bool) -> Ite
 def _check_cameras_and_window() -> Iterator[Finding]:
     from edgefsl_runtime.display.window import window_problem
     from edgefsl_runtime.imaging.lettering import can_draw
-    from edgefsl_runtime.sources.camera import has_gstreamer, list_cameras
+    from edgefsl_runtime.sources.camera import list_cameras
+    from edgefsl_runtime.sources.gstreamer import has_gstreamer
 
     def optional(subject: str, good: str, lack: str | None) -> Finding:
         return Finding("note", subject, lack) if lack else Finding("ok", subject, good)

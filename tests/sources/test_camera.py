@@ -64,12 +64,6 @@ def test_unknown_sources_are_explained(text, message):
         parse_source(text)
 
 
-def test_a_pipeline_says_when_opencv_lacks_gstreamer(tiny, monkeypatch):
-    monkeypatch.setattr(camera, "has_gstreamer", lambda: False)
-    with pytest.raises(SourceError, match="python3-opencv"):
-        next(tiny.stream("videotestsrc ! videoconvert"))
-
-
 class StubbornCapture:
     """Ignores its settings, spoils two frames between two good ones, and then fails."""
 

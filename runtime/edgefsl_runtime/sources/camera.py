@@ -15,6 +15,7 @@ import cv2
 import numpy as np
 
 from edgefsl_runtime.errors import SourceError
+from edgefsl_runtime.sources import gstreamer
 from edgefsl_runtime.sources.frames import Frame, Unreachable
 from edgefsl_runtime.sources.photos import load_image
 from edgefsl_runtime.sources.source import Kind, Source
@@ -33,12 +34,20 @@ _CAPTURES, _MEMORY_TO_MEMORY = 0x1 | 0x1000, 0x4000 | 0x8000
 
 
 def read_camera(source: Source) -> Generator[Frame, None, None]:
-    """The frames of a camera or pipeline, until it fails."""
-    capture = _open_pipeline(source) if source.kind is Kind.PIPELINE else _open_device(source)
+    """The frames of a camera or pipeline, until it fails. A pipeline that plays a recording ends with it."""
+    frames = _read_capture(source)
+    return gstreamer.with_timeout(frames, source) if source.kind is Kind.PIPELINE else frames
+
+
+def _read_capture(source: Source) -> Generator[Frame, None, None]:
+    is_pipeline = source.kind is Kind.PIPELINE
+    capture = gstreamer.open_pipeline(source) if is_pipeline else _open_device(source)
     try:
         start = time.monotonic()
         for index in itertools.count():
             if (image := _next_image(capture)) is None:
+                if index and is_pipeline and gstreamer.has_an_end(source, capture):
+                    return
                 raise Unreachable(f"Camera {source.name} stopped sending frames.")
             if index == 0:  # cameras ignore settings in silence, so the real mode is reported
                 codec = (int(capture.get(cv2.CAP_PROP_FOURCC)) & 0xFFFFFFFF).to_bytes(4, "little")
@@ -47,10 +56,6 @@ def read_camera(source: Source) -> Generator[Frame, None, None]:
             yield Frame(load_image(image)[0], source.name, index, time.monotonic() - start, live=True)
     finally:
         capture.release()
-
-
-def has_gstreamer() -> bool:
-    return re.search(r"GStreamer:\s+YES", cv2.getBuildInformation()) is not None
 
 
 def list_cameras() -> dict[str, str]:
@@ -111,18 +116,6 @@ def _open_device(source: Source) -> cv2.VideoCapture:
     capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
     capture.set(cv2.CAP_PROP_FRAME_WIDTH, WANTED_SIZE_WH[0])
     capture.set(cv2.CAP_PROP_FRAME_HEIGHT, WANTED_SIZE_WH[1])
-    return capture
-
-
-def _open_pipeline(source: Source) -> cv2.VideoCapture:
-    if not has_gstreamer():
-        raise SourceError(
-            f"{source.name} needs an OpenCV built with GStreamer, and pip's is not. "
-            "Install the system's (python3-opencv) and run `pip uninstall opencv-python`."
-        )
-    capture = cv2.VideoCapture(source.location, cv2.CAP_GSTREAMER)
-    if not capture.isOpened():
-        raise SourceError(f"GStreamer cannot start {source.name}. Try the pipeline with gst-launch-1.0.")
     return capture
 
 

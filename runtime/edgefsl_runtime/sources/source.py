@@ -112,8 +112,7 @@ def parse_source(source: SourceLike) -> Source:
     if scheme in _STREAM_SCHEMES:
         return Source(Kind.STREAM, _LOGIN.sub(_escape_login, scheme + text[len(scheme) :]), hide_secrets(text))
     if " ! " in text:
-        sink = "" if "appsink" in text else " ! videoconvert ! video/x-raw,format=BGR ! appsink drop=true max-buffers=1"
-        return Source(Kind.PIPELINE, text + sink, hide_secrets(text))
+        return Source(Kind.PIPELINE, _ending_in_bgr(text), hide_secrets(text))
     if scheme:
         raise SourceError(f"Cannot open {hide_secrets(text)}: use rtsp://, http://, https:// or csi://0.")
     raise SourceError(f"Cannot open {hide_secrets(text)}: there is no such file or folder.")
@@ -178,4 +177,10 @@ def _csi_pipeline(sensor: int) -> str:
         raise SourceError(
             f"csi://{sensor} needs a Jetson. Elsewhere give a pipeline: 'libcamerasrc camera-name=NAME ! videoconvert'."
         )
-    return f"{camera} ! videoconvert ! video/x-raw,format=BGR ! appsink drop=true max-buffers=1"
+    return _ending_in_bgr(camera)
+
+
+def _ending_in_bgr(pipeline: str) -> str:
+    """A user's own appsink gets BGR too. OpenCV would hand over the planes of NV12, say, as one grey picture."""
+    whole = pipeline if "appsink" in pipeline else f"{pipeline} ! appsink drop=true max-buffers=1"
+    return re.sub(r"!\s*appsink\b", "! videoconvert ! video/x-raw,format=BGR ! appsink", whole)
