@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 from contextlib import suppress
 
 import pytest
@@ -38,13 +39,14 @@ def trade(*devices):
 def test_of_two_edits_the_later_wins_and_other_fields_join(pair):
     here, there = pair
     there.set_data("mug", price="3", bin="A")
+    time.sleep(0.01)  # edits are dated to the millisecond
     here.set_data("mug", price="2", sku=None)
     assert trade(here, there) == {"mug": {"price": "2", "bin": "A"}}
 
 
 def test_an_edit_outbids_what_it_replaces_whatever_the_clock_says(pair, monkeypatch):
     here, there = pair
-    monkeypatch.setattr(versions, "_LATEST_SECOND", 0)
+    monkeypatch.setattr(versions, "LATEST_SECOND", 0)
     there.set_data("mug", price="0")
     first_page = {key: entry for key, entry in there.gallery.read_ledger({}).items() if entry.field}
     here.gallery.merge_ledger(first_page, {}, here.identity)

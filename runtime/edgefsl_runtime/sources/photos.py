@@ -175,8 +175,10 @@ def _reason(error: Exception) -> str:
 
 
 def _decode(photo: Image.Image, *, borrowed: bool = False) -> np.ndarray:
-    info = photo.info
+    info, stored = photo.info, photo
     photo = _decode_deep_colour(photo) if _has_deep_colour(photo) else _upright(photo)
+    if photo is not stored and not borrowed:
+        stored.close()  # or a photo that was turned would be in memory twice
     alpha = None
     if photo.mode[0] in "IF":  # Pillow would clip deep grey to white
         photo = Image.fromarray(to_8_bits(np.asarray(photo)))

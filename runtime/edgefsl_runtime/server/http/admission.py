@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from typing import BinaryIO, Literal, TypeVar
 
 from fastapi import HTTPException, Request
+from PIL import Image
 
 from edgefsl_runtime.common.memory import release_freed_memory
 from edgefsl_runtime.common.parallel import core_count
 from edgefsl_runtime.server.http.bodies import too_busy
 from edgefsl_runtime.server.notifier import Notifier
+from edgefsl_runtime.sources.colour import is_beyond_srgb
 from edgefsl_runtime.sources.photos import read_header
 
 MOST_PIXELS = 1000 * 10**6
@@ -39,13 +41,7 @@ class Load:
         """`reduced` if a JPEG will be decoded small. A file that the reader refuses costs nothing."""
         if (header := read_header(file)) is None:
             return cls()
-        pixels = header.width * header.height
-        # Peak bytes a pixel, as measured, with every copy on the way to BGR.
-        if reduced and header.format in ("JPEG", "MPO"):
-            each = 8 if header.mode == "CMYK" else 4
-        else:
-            is_plain = header.mode in ("1", "L", "P", "RGB") and not header.has_transparency_data
-            each = 11 if is_plain and header.format in ("JPEG", "MPO", "PNG", "HEIF", "BMP") else 20
+        pixels, each = header.width * header.height, _bytes_a_pixel(header, reduced=reduced)
         if each * pixels > most:
             limit = f"the limit of {most // each // 10**6} for such an upload"
             raise HTTPException(413, f"{name} has {pixels / 10**6:.0f} megapixels, more than {limit}. Scale it down.")
@@ -59,6 +55,17 @@ class Load:
             advice = f"The photos have {pixels // 10**6:,} megapixels in all, more than {limit}. Send fewer at a time."
             raise HTTPException(413, advice)
         return cls(max((each.memory for each in loads), default=0), pixels)
+
+
+def _bytes_a_pixel(header: Image.Image, *, reduced: bool) -> int:
+    """About the peak that was measured for each kind of photo, with every copy on the way to BGR."""
+    if reduced and header.format in ("JPEG", "MPO"):
+        return 8 if header.mode == "CMYK" else 4
+    tags = not header.info.get("icc_profile") and header.info.get("nclx_profile")
+    if tags and is_beyond_srgb(tags["color_primaries"], tags["transfer_characteristics"]):
+        return 35
+    is_plain = header.mode in ("1", "L", "P", "RGB") and not header.has_transparency_data
+    return 11 if is_plain and header.format in ("JPEG", "MPO", "PNG", "HEIF", "BMP") else 20
 
 
 @dataclass(frozen=True, eq=False)
