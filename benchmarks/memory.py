@@ -17,7 +17,8 @@ from edgefsl import Recognizer
 from edgefsl_runtime.common.cache import cache_folder
 from edgefsl_runtime.detection.finder import FINDERS
 from edgefsl_runtime.imaging.preprocess import resize_to
-from edgefsl_runtime.sources.photos import list_photos, read_photo
+from edgefsl_runtime.sources.folders import list_photos
+from edgefsl_runtime.sources.photos import read_photo
 from edgefsl_runtime.sources.reader import read
 from edgefsl_runtime.sources.source import parse_source
 from tests.pictures import save_clip
