@@ -136,7 +136,7 @@ def test_an_empty_gallery_gives_a_well_formed_answer(tiny):
     assert len(tiny.predict(scene(0)).candidates) == 1
     tiny.forget("last")
     record = json.loads(json.dumps(tiny.predict(scene(0)).to_dict(), allow_nan=False))
-    nothing = {"label": None, "status": "unknown", "confidence": 0, "score": 0, "candidates": []}
+    nothing = {"label": None, "status": "unknown", "confidence": 0, "score": 0, "candidates": [], "data": {}}
     assert record == {**nothing, "box": [0, 0, 64, 64]}
     assert tiny.predict_batch([]) == []
     assert tiny.embed([]).shape == (0, 48)

@@ -4,7 +4,7 @@ import cv2
 import pytest
 
 from edgefsl import SourceError
-from edgefsl_runtime.enrollment.annotations import MOST_CROPS
+from edgefsl_runtime.enrollment.annotations import MOST_CROPS, read_annotations
 from edgefsl_runtime.enrollment.collecting import folder_objects
 from tests.detection.scenery import laid
 from tests.pictures import photos, save_photos
@@ -130,3 +130,9 @@ def test_a_spoilt_file_is_named_and_never_misread(tmp_path, name, change, messag
     (tmp_path / name).write_bytes(change((tmp_path / name).read_text()))
     with pytest.raises(SourceError, match=f"{name} .*{message}"):
         folder_objects(tmp_path)
+
+
+def test_a_split_set_is_taught_from_one_part_and_tested_on_the_other(tmp_path):
+    split(tmp_path)
+    for held_out, part in ((False, "train"), (True, "valid")):
+        assert {each.photo.parent.name for each in read_annotations(tmp_path, held_out=held_out)} == {part}

@@ -36,8 +36,8 @@ class Annotation:
     """Or else in shares of the photo's sides."""
 
 
-def read_annotations(folder: Path) -> list[Annotation] | None:
-    """The boxes in a labelled folder, or None if it is not one. Of a split data set, the training part counts."""
+def read_annotations(folder: Path, *, held_out: bool = False) -> list[Annotation] | None:
+    """The boxes in a folder, or None if it is not labelled. Of a split data set, the training or `held_out` ones."""
     if not folder.is_dir():
         return None
     files = [each for each in list_files(folder) if each.suffix.lower() in (".json", ".yaml", ".yml", ".txt", ".names")]
@@ -54,7 +54,8 @@ def read_annotations(folder: Path) -> list[Annotation] | None:
         return None  # a list of names may lie beside one folder for each
     if not annotations:
         raise SourceError(f"The labels in {folder} have no box on any of its photos.")
-    return [each for each in annotations if _HELD_OUT.isdisjoint(each.photo.relative_to(folder).parts)] or annotations
+    part = [each for each in annotations if _HELD_OUT.isdisjoint(each.photo.relative_to(folder).parts) != held_out]
+    return part or annotations
 
 
 def crops_by_name(annotations: Sequence[Annotation]) -> dict[str, Iterator[np.ndarray]]:

@@ -132,7 +132,7 @@ def _gather(labelled: LabelledPhotos, *, with_boxes: bool) -> tuple[list[Photo],
         if not isinstance(labelled, str | os.PathLike):
             raise InputError("Give a folder with a subfolder for each name, or a mapping from names to images.")
         folder = expand_home(labelled)
-        if with_boxes and (annotations := read_annotations(folder)):
+        if with_boxes and (annotations := read_annotations(folder, held_out=True)):
             return _scenes(annotations), []
         labelled = {each.name: list_photos(each) for each in list_class_folders(folder)}
         if not any(labelled.values()):
