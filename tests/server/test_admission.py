@@ -106,6 +106,14 @@ def test_large_uploads_take_turns_let_small_ones_by_and_are_dropped_when_their_s
     assert sorted(server.names()) == ["cup", "mug"]
 
 
+def test_bulk_teaching_leaves_room_for_a_single_photo(queue, serve, held):
+    server, many = serve(), [claiming(2000, 2000)] * 11
+    with sending(server, "slow", *many), sending(server, "slow", *many):
+        eventually(lambda: queue[0].waiting)
+        assert server.enroll("mug", picture(2))["views"] == 1
+        held[1].set()
+
+
 def test_those_that_wait_hear_that_the_server_stops(queue, serve, held):
     server, (started, _), large = serve(), held, claiming(8000, 6000)
     with sending(server, "slow", large), ThreadPoolExecutor(1) as sender:

@@ -24,9 +24,10 @@ MOST_MEMORY = 560 * 10**6
 """Bytes that decoding one photo may need."""
 SPARE_MEMORY = 80 * 10**6
 """What all may need beyond that, so that the largest upload does not hold up small ones."""
+_BULK_PIXELS = 40 * 10**6
 
 Item = TypeVar("Item")
-Lane = Literal["asking", "teaching"]
+Lane = Literal["asking", "teaching", "bulk"]
 
 
 @dataclass(frozen=True)
@@ -91,17 +92,18 @@ class Turn:
 
 
 class Admission:
-    """Those that wait hold no thread, and teaching, which can take minutes, leaves room for questions."""
+    """Those that wait hold no thread, and bulk teaching, which can take minutes, leaves room for all else."""
 
     def __init__(self, ended: threading.Event) -> None:
         self._ended, self._changed = ended, Notifier()
-        self._places: dict[Lane, int] = {"asking": max(2, core_count() // 2), "teaching": 2}
+        self._places: dict[Lane, int] = {"asking": max(2, core_count() // 2), "teaching": 2, "bulk": 1}
         self._memory = MOST_MEMORY + SPARE_MEMORY
         self.waiting: set[Turn] = set()
 
     @asynccontextmanager
     async def turn(self, request: Request, lane: Lane, load: Load) -> AsyncIterator[Turn]:
         """Wait for a place and for memory. The request's body must have been read."""
+        lane = "bulk" if lane == "teaching" and load.pixels > _BULK_PIXELS else lane
         turn = Turn(load, threading.Event(), self._ended)
         watching = asyncio.create_task(self._watch(request, turn))
         try:
