@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 import httpx2
-from playwright.sync_api import sync_playwright
 
 from benchmarks.material import changing_frames, fresh_pictures
 from benchmarks.scaling import fill
@@ -23,8 +22,10 @@ from benchmarks.serving import serving
 from edgefsl import Recognizer
 from edgefsl_runtime.common.stopwatch import race
 from edgefsl_runtime.embedding.views import Shot, embed_shots
+from tests.page import browsers
+from tests.page.hands import Page
 from tests.pictures import save_clip, save_photos
-from tests.server.rig import CHROMIUM, CHROMIUM_ARGUMENTS, MOSQUITTO, Mosquitto, Served, eventually
+from tests.server.rig import MOSQUITTO, Mosquitto, Served, eventually
 
 OBJECTS = (1, 100, 1000, 10_000)
 VIEWS = (1, 50, 500)
@@ -89,11 +90,11 @@ def by_objects(gallery: Path, photo: Path, browser: Any) -> Column:
             lambda: http.post("gallery/forget", {"name": "new"}),
         )
         if browser:
-            with browser.new_page() as page:
-                yield (
-                    "page, until the gallery shows",
-                    cell(lambda: (page.goto(http.url), page.locator(".object").first.wait_for(timeout=0)), seconds=0),
-                )
+            yield (
+                "page, until the gallery shows",
+                cell(lambda: Page(browser, http.url, "desk").sees(".object"), seconds=0),
+            )
+            browser.get("about:blank")
     with warm_recognizer(gallery) as python:
         direct = each_feature(
             lambda: python.predict(photo),
@@ -193,23 +194,23 @@ def by_streams(count: int, clip: Path, gallery: Path, browser: Any) -> Column:
 
         yield "frames recognised a second", f"{rates()[0]:.0f}"
         if browser:
-            with browser.new_page() as page:
-                page.goto(http.url)
-                page.evaluate(
-                    "async () => (await import('./static/stage.js')).stage.addEventListener("
-                    "'frame', () => (self.shown = (self.shown ?? 0) + 1))"
-                )
-                page.locator("#wrong").wait_for()
-                time.sleep(2)  # for the gallery's pictures and its check
-                recognised, drawn = rates(lambda: page.evaluate("self.shown ?? 0"))
+            page = Page(browser, http.url, "desk")
+            page.run(
+                "self.shown = 0; import(`${location.origin}/static/camera/stage.js`)"
+                ".then(({ stage }) => stage.watch(() => self.shown++, 'frame'))"
+            )
+            page.sees("#wrong")
+            time.sleep(2)  # for the gallery's pictures and its check
+            recognised, drawn = rates(lambda: page.run("return self.shown"))
+            browser.get("about:blank")
             yield "the same, with Chromium on these cores", f"{recognised:.0f}"
             yield "frames a second on the page", f"{drawn:.0f}"
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as temporary, sync_playwright() as playwright:
+    with tempfile.TemporaryDirectory() as temporary, ExitStack() as running:
         folder = Path(temporary)
-        browser = CHROMIUM and playwright.chromium.launch(executable_path=CHROMIUM, args=CHROMIUM_ARGUMENTS)
+        browser = None if browsers.MISSING else running.enter_context(browsers.launch(folder))
         frames = changing_frames(10, SIZES["VGA"])
         [photo], clip = save_photos(folder, frames[:1], ".jpg"), save_clip(folder / "clip.mp4", frames * 10, fps=10)
         with Recognizer(device="cpu") as recognizer:

@@ -2,16 +2,17 @@ from contextlib import ExitStack
 
 import httpx2
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
-from edgefsl import Recognizer
+from edgefsl import ObjectCounter, Recognizer
 from edgefsl_runtime.server.http.listener import WebServer
 from edgefsl_runtime.server.service import Service
+from tests.detection.scenery import laid, shown
+from tests.pictures import photos
 from tests.server.rig import (
-    CHROMIUM,
-    CHROMIUM_ARGUMENTS,
+    COUNTED,
     EXACT,
     MOSQUITTO,
+    NEW_PHOTOS,
     FakeCamera,
     Mosquitto,
     Served,
@@ -61,30 +62,24 @@ def mosquitto(tmp_path):
     broker.stop()
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if CHROMIUM is None:
-        pytest.skip("Chromium is not installed")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=CHROMIUM_ARGUMENTS)
+@pytest.fixture
+def belt(serve, recognizer):
+    """A counting server that knows the can, and a function that sends an object across its picture."""
+    recognizer.enroll(COUNTED, shown("can", "steel"), find=True)
+    bare = laid("steel")[0]
+    camera = FakeCamera(bare)
+    server = serve(camera, recognizer=recognizer, find=True, counter=ObjectCounter())
+
+    def send(name):
+        for image in [*(laid("steel", (name, x, 200))[0] for x in range(80, 600, 60)), bare]:
+            camera.image = image
+            eventually(lambda: server.service.cameras[0].latest.image is camera.image)
+        eventually(lambda: not server.present())
+
+    return server, send
 
 
 @pytest.fixture
-def visit(browser, serve):
-    """Opens a page. By the end of the test it must have had no error, and asked nobody else for anything."""
-    pages, faults = [], []
-
-    def open_page(url, **options):
-        page = browser.new_page(**{"viewport": {"width": 900, "height": 700}, **options})
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        page.on("request", lambda asked: asked.url.startswith(url.partition("#")[0]) or faults.append(asked.url))
-        page.goto(url)
-        pages.append(page)
-        return page
-
-    yield open_page
-    for page in pages:
-        page.close()
-    assert faults == []
+def shop(serve, recognizer):
+    recognizer.enroll_many({name: photos(name) for name in NEW_PHOTOS})
+    return serve(FakeCamera(photos("dice")[0]), recognizer=recognizer)

@@ -19,20 +19,15 @@ from paho.mqtt.enums import CallbackAPIVersion
 from edgefsl_runtime.server.service import Service
 from edgefsl_runtime.sources.frames import Unreachable
 from edgefsl_runtime.sources.source import Kind, Source
-from tests.pictures import scene
+from tests.pictures import photos, scene
 
 HARD_NAMES = ["苹果", "Käse", "M6/20 #2+", "<b>x</b>", "=1+1"]
 EXACT = {"metric": False, "threshold": 0.99}
 """With these the tiny model names the very pictures that it was taught, and no others."""
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
 NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-CHROMIUM_ARGUMENTS = [
-    *("--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"),
-    *("--disable-gpu", "--no-first-run", "--no-proxy-server"),
-    *("--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"),
-    "--host-resolver-rules=MAP till.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
+COUNTED = '<b>x</b> "1"'
+NEW_PHOTOS = {name: photos(name, 4, seed=1) for name in ("can", "dice")}
 
 
 def picture(seed):
@@ -67,6 +62,8 @@ def private_certificate(folder):
 class FakeCamera:
     """Shows `image` until the test changes it. With None it is unplugged."""
 
+    period = 0.03
+
     def __init__(self, image, name="desk"):
         self.image = image
         self.source = Source(Kind.MEMORY, "", name, self, live=True)
@@ -74,7 +71,7 @@ class FakeCamera:
     def __iter__(self):
         while (image := self.image) is not None:
             yield image
-            time.sleep(0.03)
+            time.sleep(self.period)
         raise Unreachable(f"{self.source.name} is unplugged.")
 
 

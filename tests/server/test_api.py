@@ -179,6 +179,12 @@ def test_a_broken_off_lesson_teaches_nothing(server, camera, monkeypatch):
     assert server.names() == []
 
 
+def test_a_senders_new_lesson_cancels_the_one_that_it_lost(server):
+    lessons = [server.post("cameras/0/lessons", {"name": "mug", "sender": "tab"}, status=201) for _ in range(6)]
+    assert "cancelled" in server.post(f"lessons/{lessons[-2]['lesson']}/finish", status=400)["error"]
+    assert server.post(f"lessons/{lessons[-1]['lesson']}/finish")["views"] == 1
+
+
 def test_a_correction_changes_the_answer(server):
     server.enroll("mug", picture(2))
     similar = np.clip(picture(2) * 0.97, 0, 255).astype(np.uint8)

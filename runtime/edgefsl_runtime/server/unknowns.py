@@ -105,25 +105,25 @@ class RecentUnknowns:
             pixels = picture_of(result.image, found) if found else result.image[y1:y2, x1:x2]
             shot = Shot.of(pixels, self._recognizer.model.manifest.size)
             embedding = self._recognizer.embedder.embed([shot.plain])[0]
+            look = Appearance.of(shot.picture, embedding)
             with self._lock:
                 self._follow_gallery()
-                if not self._is_empty_scene(embedding) and not self._recognise(embedding):
-                    appearance = Appearance(embedding[None])
-                    new = Unknown(secrets.token_hex(8), result.source, time.time(), shot.picture.copy(), appearance)
+                if not self._is_empty_scene(embedding) and not self._recognise(look):
+                    new = Unknown(secrets.token_hex(8), result.source, time.time(), shot.picture.copy(), look)
                     self._recent = [*self._recent, *self._still_unknown([new])][-MOST:]
         except EdgeFSLError as error:
             log.debug("No unknown was kept: %s", error)  # the frame loop meets the same error, and reports it
 
-    def _recognise(self, embedding: np.ndarray) -> bool:
+    def _recognise(self, look: Appearance) -> bool:
         """Whether this is a thing that is listed or was dismissed, which then learns the new side."""
-        dismissed = [each for each in self._dismissed if each.shows(embedding)]
-        listed = [each.appearance for each in self._recent if each.appearance.shows(embedding)]
+        dismissed = [each for each in self._dismissed if each.shows(look)]
+        listed = [each.appearance for each in self._recent if each.appearance.shows(look)]
         if not (things := [*dismissed, *listed]):
             return False
         # A look that lies between two things shows that they are one, seen from two sides.
-        thing = things[0]
-        copies = [each for each in listed if each is not thing and not (each.is_settled or thing.is_settled)]
-        if thing.extend(np.vstack([embedding, *(each.sides for each in copies)])) and dismissed:
+        thing, *others = things
+        copies = [each for each in others if each in listed and not thing.is_settled and thing.may_be(each)]
+        if sum(map(thing.extend, [look, *copies])) and dismissed:
             self._file.write(self._dismissed)
         # The picture stays, as someone may be about to teach the one they are looking at.
         self._recent = [

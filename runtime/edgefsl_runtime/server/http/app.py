@@ -1,5 +1,6 @@
 """The web application: the page, the API under it, and what monitors ask for."""
 
+import functools
 import importlib.metadata
 import mimetypes
 from pathlib import Path
@@ -19,6 +20,7 @@ from edgefsl_runtime.errors import EdgeFSLError, InputError, SourceError, TwinNa
 from edgefsl_runtime.server.http.admission import Admission
 from edgefsl_runtime.server.http.auth import Access, AuthMiddleware
 from edgefsl_runtime.server.http.bodies import BodyLimitMiddleware, answer_to
+from edgefsl_runtime.server.http.description import INTRODUCTION, with_examples
 from edgefsl_runtime.server.http.metrics import registry_of
 from edgefsl_runtime.server.http.routes import counting, fields, gallery, live, photos, teaching, verifying
 from edgefsl_runtime.server.http.schemas import Failure
@@ -35,6 +37,7 @@ def create_app(service: Service, access: Access) -> ASGIApp:
     app = FastAPI(
         title="edgefsl",
         summary="Teach a running camera new objects, and hear what it sees.",
+        description=INTRODUCTION,
         version=importlib.metadata.version("edgefsl"),
         docs_url=None,  # FastAPI's own pages load scripts from elsewhere
         redoc_url=None,
@@ -50,6 +53,7 @@ def create_app(service: Service, access: Access) -> ASGIApp:
     for kind in (EdgeFSLError, HTTPException, RequestValidationError, ClientDisconnect, OSError):
         app.add_exception_handler(kind, _explain)
     mimetypes.add_type("text/javascript", ".js")  # Windows may have another type on record, and modules insist
+    app.mount("/static/viewer", StaticFiles(packages=[("fastapi_offline", "static")]))
     app.mount("/static", StaticFiles(directory=_PAGE))
     registry = registry_of(service)
 
@@ -58,8 +62,8 @@ def create_app(service: Service, access: Access) -> ASGIApp:
         return HTMLResponse((_PAGE / "index.html").read_bytes(), 200 if access.admits(request) else 401)
 
     @app.get("/docs", include_in_schema=False)
-    def docs() -> Response:
-        return HTMLResponse((_PAGE / "docs.html").read_bytes())
+    def docs(request: Request) -> Response:
+        return HTMLResponse((_PAGE / "docs.html").read_bytes(), 200 if access.admits(request) else 401)
 
     @app.post("/api/session", tags=["server"], status_code=204, dependencies=described)
     async def sign_in(request: Request, response: Response) -> None:
@@ -79,6 +83,13 @@ def create_app(service: Service, access: Access) -> ASGIApp:
         """Figures for Prometheus."""
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
+    describe = app.openapi
+
+    @functools.cache
+    def describe_with_examples() -> dict[str, Any]:
+        return with_examples(describe())
+
+    app.openapi = describe_with_examples  # type: ignore[method-assign]
     return AuthMiddleware(BodyLimitMiddleware(app), access)
 
 

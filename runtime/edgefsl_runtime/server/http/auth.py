@@ -21,7 +21,7 @@ TOKEN = re.compile(r"[!-~]+")  # what an HTTP header can carry
 _PORTS = {"http": 80, "https": 443}
 _PAGES = ("/", "/docs")
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
@@ -111,7 +111,7 @@ class AuthMiddleware:
             return HTTPException(403, f"Pages of another origin may not use this server.{_proxy_advice(request)}")
         path = request.scope["path"]
         # These hold nothing of the user's, and a browser needs them in order to ask for the token.
-        is_public = path in ("/", "/healthz") or path.startswith("/static/")
+        is_public = path in (*_PAGES, "/healthz") or path.startswith("/static/")
         if not is_public and not self._access.admits(request):
             advice = "The token is missing or wrong. Send it as `Authorization: Bearer TOKEN`."
             if "token" in request.query_params:

@@ -102,7 +102,8 @@ def undo(service: TheService, undoing: Undoing | None = None, received: bool = F
     """Take this device's last change back, or with `received` the last that came from another device."""
     with editing(service.recognizer) as gallery:
         undone = gallery.undo(revision=undoing.revision if undoing else None, received=received)
-    return {"undid": undone, "message": describe_undo(undone)}
+        with gallery.snapshot() as revision:
+            return {"undid": undone, "message": describe_undo(undone), "revision": revision}
 
 
 @router.post("/redo")
@@ -110,7 +111,8 @@ def redo(service: TheService, redoing: Undoing | None = None) -> dict[str, str]:
     """Bring back what undo took last."""
     with editing(service.recognizer) as gallery:
         redone = gallery.redo(revision=redoing.revision if redoing else None)
-    return {"redid": redone, "message": f"Redid: {redone}."}
+        with gallery.snapshot() as revision:
+            return {"redid": redone, "message": f"Redid: {redone}.", "revision": revision}
 
 
 @contextmanager

@@ -1,0 +1,61 @@
+"""Teaching from photos and folders."""
+
+from tests.pictures import save_photos
+from tests.server.rig import picture
+
+
+def test_dropped_photos_are_not_added_to_the_last_object(visit, server, tmp_path):
+    page = visit(server)
+    page.type("#name", "lime")
+    page.press("Hold to teach", seconds=0.5)
+    page.sees("#report", "Enrolled lime")
+    page.drop(*save_photos(tmp_path, [picture(seed) for seed in range(2, 7)]))
+    page.sees("#sheet", "What do these photos show?")
+    assert page.value("Its name") == ""
+    page.keys("avocado\n")
+    page.sees_only(".object", "avocado 5 views", "lime 1 view")
+
+
+def test_a_refusal_keeps_the_photos_and_the_name(visit, server, tmp_path):
+    server.enroll("banana", picture(2))
+    [photo] = save_photos(tmp_path, [picture(3)])
+    (broken := tmp_path / "broken.jpg").write_text("junk")
+    page = visit(server, "phone")
+    page.choose("Add photos", photo, broken)
+    page.type("Its name", " \n")
+    page.sees("#sheet .problem", "A name cannot be empty")
+    page.type("Its name", "Banana\n")
+    page.press("Cancel")
+    assert page.value("Its name") == "Banana"
+    page.press("Teach")
+    page.press("The same: add to banana")
+    page.sees("#report", "Skipped: Cannot read broken.jpg")
+    page.sees_only(".object", "banana 2 views")
+
+
+def test_every_broken_file_is_named(visit, server, tmp_path):
+    for path in (paths := [tmp_path / f"{name}.jpg" for name in ("one", "two", "three")]):
+        path.write_text("junk")
+    page = visit(server)
+    page.choose("Add photos", *paths)
+    page.type("Its name", "mug\n")
+    for path in paths:
+        page.sees("#sheet .problem", path.name)
+
+
+def test_a_dropped_folder_is_one_object_or_one_for_each_subfolder(visit, server, tmp_path):
+    for seed, folder in enumerate(("mug", "shop/cup", "shop/jug", "shop/jug/side", "shop/.thumbnails")):
+        save_photos(tmp_path / folder, [picture(seed)])
+        (tmp_path / folder / "Thumbs.db").write_text("junk")
+    page = visit(server)
+    page.sees("#rate", "fps")
+    page.drop(tmp_path / "mug")
+    page.press("Teach")
+    page.sees_only(".object", "mug 1 view")
+    page.drop(tmp_path / "shop")
+    page.sees("#sheet", "Teach 2 objects")
+    page.press("Teach")
+    page.sees_only(".object", "cup 1 view", "jug 2 views", "mug 1 view")
+    page.press(("#report button", "Undo"))
+    page.press("Remove 2 objects")
+    page.sees_only(".object", "mug 1 view")
