@@ -78,7 +78,8 @@ class Trials:
 
     def streams(self) -> float:
         """Frames a second from 32 streams in memory, with 100 objects and no reuse."""
-        system, streams = self._hundred_objects(), changing_streams(32, length := 2 if self._rehearse else 200)
+        length = 2 if self._rehearse else 25 if self._device == PLAIN else 200  # a second or so on a large GPU
+        system, streams = self._hundred_objects(), changing_streams(32, length)
 
         def run() -> object:
             if isinstance(system, Recognizer):
