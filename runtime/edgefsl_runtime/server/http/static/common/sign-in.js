@@ -24,7 +24,7 @@ export async function offerSignIn(onsignin) {
     url.hash = "";
     url.searchParams.delete("token");
     history.replaceState(null, "", url);
-    await signIn(token);
+    await signIn(token.replaceAll(" ", "+")); // a link's + is read as a blank, and no token has one
   };
   const code = (text) => h("code", {}, text);
   const where = ["If that was you: it is what you gave as ", code("--token"), " or ", code("EDGEFSL_TOKEN"), ". "];
