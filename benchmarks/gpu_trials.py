@@ -38,11 +38,10 @@ class Trials:
         self.opened = ExitStack()
 
     def preset(self, name: str) -> str:
-        """The self-test of each network, then the CPU's embeddings and labels from a gallery that the device taught."""
+        """The self-test, then the CPU's embeddings and labels from a gallery that the device taught."""
         ours, cpu = self._pair(name, "auto")
         stages = [ours.embedder, *([ours.cascade.large] if ours.cascade else [])]
-        for stage in stages:
-            self_test(stage)
+        self_test(ours.embedder)  # a large network is given no head, and each shape of one would copy its weights
         clear = [_close_up(thing, seed=4) for thing in _THINGS]
         # Mixtures are in doubt, so a cascade takes them to its large network.
         photos = clear + [one // 2 + other // 2 for one in clear for other in clear if one is not other]
