@@ -158,15 +158,18 @@ class Page:
         self.sees("#selection")
 
     def keys(self, *keys):
-        ActionChains(self.browser).send_keys(*keys).perform()
+        ActionChains(self.browser).send_keys("".join(keys).replace("\n", Keys.ENTER)).perform()
 
     def type(self, target, text):
         """Press a field, and type over what it holds."""
         self.press(target)
-        ActionChains(self.browser).key_down(Keys.CONTROL).send_keys("a").key_up(Keys.CONTROL).send_keys(text).perform()
+        ActionChains(self.browser).key_down(Keys.CONTROL).send_keys("a").key_up(Keys.CONTROL).perform()
+        self.keys(text)
 
     def choose(self, target, *paths):
         """Press a button that opens the system's dialog for files. WebDriver answers in that dialog's place."""
+        if paths[0].is_dir():
+            needs_chromium("choose a folder")
         self.run(_CATCH_CHOOSER)
         self.press(target)
         self.until(lambda: self.run("return self.chooser")).send_keys("\n".join(map(str, paths)))

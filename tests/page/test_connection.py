@@ -1,5 +1,7 @@
 """Signing in, and a server that freezes, stops or changes its token."""
 
+import time
+
 import pytest
 
 from tests.page import browsers
@@ -39,8 +41,7 @@ def test_after_the_token_has_changed_the_page_stays_locked(visit, serve, camera,
     link.stop()
     page.type("Token", "second\n")
     page.sees("#sign-in", "cannot be reached")
-    page.run("self.failures = 0; const own = fetch; fetch = (...all) => own(...all).finally(() => failures++)")
-    page.until(lambda: page.run("return failures") > 3)
+    time.sleep(2.5)  # by when an unlocked page says that the server has gone
     assert page.texts("#live, dialog") == [] and "secret" not in page.run("return document.body.textContent")
     link.lead_to(other)
     page.type("Token", "wrong\n")

@@ -80,7 +80,7 @@ def test_among_81_objects_warnings_are_in_sight_and_their_buttons_mend_them(visi
     page.sees("#to-improve", "to improve")
     assert page.is_in_sight("#to-improve")
     page.press("#to-improve")
-    page.until(lambda: page.is_in_sight("#warnings"))
+    assert page.is_in_sight("#sheet #warnings li")
     assert not any(re.search(r"--|`|cosine", each) for each in page.texts("#warnings li"))
     assert page.look("#warnings li", "return found.every((each) => each.querySelector('button'))")
 
@@ -118,4 +118,4 @@ def test_many_cameras_and_objects_cost_the_page_only_what_it_shows(visit, serve,
     page.type("#search", "9999")
     page.sees_only(".object b", "object 9999")
     page.press("Check")
-    page.sees("#toast", "Nothing to mend.")
+    page.sees("#sheet #warnings")

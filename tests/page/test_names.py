@@ -41,8 +41,8 @@ def test_a_right_to_left_name_keeps_its_digits_in_place(visit, server):
             const [range, at] = [new Range(), node.data.indexOf(letter)];
             range.setStart(node, at);
             range.setEnd(node, at + 1);
-            return range.getBoundingClientRect().left;
+            return range.getBoundingClientRect().right;
         })"""
     for part in ("#label", ".box span", ".object b", "#events b", "#undo", "#warnings p"):
         page.sees(part, name)
-        assert (lefts := page.look(part, places)) == sorted(lefts), part
+        assert (edges := page.look(part, places)) == sorted(edges), part

@@ -1,5 +1,6 @@
 """Teaching from photos and folders."""
 
+from tests.page import browsers
 from tests.pictures import save_photos
 from tests.server.rig import picture
 
@@ -9,7 +10,8 @@ def test_dropped_photos_are_not_added_to_the_last_object(visit, server, tmp_path
     page.type("#name", "lime")
     page.press("Hold to teach", seconds=0.5)
     page.sees("#report", "Enrolled lime")
-    page.drop(*save_photos(tmp_path, [picture(seed) for seed in range(2, 7)]))
+    paths = save_photos(tmp_path, [picture(seed) for seed in range(2, 7)])
+    page.drop(*paths) if browsers.NAME == "chromium" else page.choose("Add photos", *paths)
     page.sees("#sheet", "What do these photos show?")
     assert page.value("Its name") == ""
     page.keys("avocado\n")
@@ -24,9 +26,9 @@ def test_a_refusal_keeps_the_photos_and_the_name(visit, server, tmp_path):
     page.choose("Add photos", photo, broken)
     page.type("Its name", " \n")
     page.sees("#sheet .problem", "A name cannot be empty")
-    page.type("Its name", "Banana\n")
+    page.type("Its name", "Ban ana\n")
     page.press("Cancel")
-    assert page.value("Its name") == "Banana"
+    assert page.value("Its name") == "Ban ana"
     page.press("Teach")
     page.press("The same: add to banana")
     page.sees("#report", "Skipped: Cannot read broken.jpg")

@@ -83,7 +83,7 @@ def test_a_tap_on_a_moving_object_teaches_the_frame_that_was_tapped(visit, serve
     page = visit(server, "phone")
     page.sees_only(".box", "unknown")
     # The object moves on while the page still shows it where it was, as over a slow link.
-    page.run("self.paint = requestAnimationFrame; requestAnimationFrame = (then) => (self.waiting ??= []).push(then)")
+    page.run("self.requestAnimationFrame = () => {}")
     time.sleep(0.3)
     camera.image = later
     eventually(lambda: server.service.cameras[0].latest.image is later)
@@ -128,9 +128,10 @@ def test_reloads_during_lessons_teach_nothing_and_use_none_up(visit, server):
     page.sees("#rate", "fps")
     page.type("#name", "mug")
     for _ in range(4):
-        page.press("Hold to teach")
+        page.gesture(button := page.aim("Hold to teach"), DOWN)
         page.sees("#hold", "Recording")
         page.reload()
+        page.gesture(button, UP)
         page.sees("#report", "reloaded, so nothing was learnt")
     assert server.names() == []
     page.press("Hold to teach", seconds=0.6)

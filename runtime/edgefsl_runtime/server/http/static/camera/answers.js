@@ -15,6 +15,7 @@ const CANDIDATES = 3;
 const CLOSE = 0.5; // of the best score; a third candidate below that is no choice
 const LINGER = 1500; // milliseconds for which the choices stay as they are, so that they can be read and hit
 const CLICK_DELAY = 100; // milliseconds from a release to its click, at most
+const LONGEST_PRESS = 3000; // as a context menu swallows the release
 
 let chosenKey = 0;
 /** The near tie on offer: its names, since when they stand, and the newest frame that had them all. */
@@ -22,7 +23,7 @@ let tie = null;
 /** What the buttons act on: the `prediction` that is shown, and the `evidence` for it. */
 let offer = null;
 /** While a finger or the mouse is down, nothing moves under it, and the click is for the frame that it went down on. */
-let pressed = false;
+let pressedUntil = 0;
 
 const keyOf = (prediction, index) => prediction.track ?? index;
 
@@ -49,7 +50,8 @@ function followTie(prediction) {
 
 function showPlaces(prediction) {
   const places = stage.frame?.predictions.length > 1 && !stage.mark ? stage.frame.predictions : [];
-  const chip = (each, index) => h("button", { onclick: () => (([chosenKey, tie] = [keyOf(each, index), null]), render()) });
+  const choose = (key) => (([chosenKey, tie] = [key, null]), render());
+  const chip = (each, index) => h("button", { onclick: () => choose(keyOf(each, index)) });
   $("places").hidden = !server.status?.find && !(server.status?.roi?.length > 1);
   showList($("places"), places, keyOf, chip).forEach((button, index) => {
     setText(button, captionOf(places[index]));
@@ -67,7 +69,8 @@ function showCandidates({ label: answer, candidates = [], data = {} } = {}) {
     bar.style.setProperty("--share", `${100 * Math.max(score, 0)}%`);
     bar.style.setProperty("--colour", label === answer ? "var(--accent)" : "var(--faint)");
   });
-  const field = ([key, value]) => h("li.clipped", { title: value }, h("small", {}, isolated(key)), " ", isolated(value));
+  const field = ([key, value]) =>
+    h("li.clipped", { title: value }, h("small", {}, isolated(key)), " ", isolated(value));
   showList($("data"), Object.entries(data), (each) => each, field);
   const choice = (name) => h("button", { title: name, onclick: (event) => confirm(event, name) }, shown(name));
   showList($("choices"), tie?.names ?? [], (name) => name, choice);
@@ -81,7 +84,7 @@ function headlineOf(prediction) {
 }
 
 function render() {
-  if (pressed && stage.frame) return;
+  if (performance.now() < pressedUntil && stage.frame) return;
   const prediction = chosen();
   const label = prediction?.label;
   followTie(prediction);
@@ -112,7 +115,8 @@ async function correct() {
   const { prediction: { label: given, candidates }, evidence } = offer;
   const [x1, y1, x2, y2] = evidence.roi;
   const teach = async ({ name: right, allow_twin }) => {
-    const reports = await ask("correct", formOf(evidence, { wrong: right === given ? null : given, right, allow_twin }));
+    const wrong = right === given ? null : given;
+    const reports = await ask("correct", formOf(evidence, { wrong, right, allow_twin }));
     resume();
     return reports;
   };
@@ -133,8 +137,8 @@ async function correct() {
   views.append(...similar.map(({ view }) => thumbnail(view)));
 }
 
-const letGo = () => pressed && setTimeout(() => ((pressed = false), render()), CLICK_DELAY);
-on($("answers"), { pointerdown: () => (pressed = true) });
+const letGo = () => pressedUntil && setTimeout(() => ((pressedUntil = 0), render()), CLICK_DELAY);
+on($("answers"), { pointerdown: () => (pressedUntil = performance.now() + LONGEST_PRESS) });
 on(window, { pointerup: letGo, pointercancel: letGo });
 on($("right"), { click: confirm });
 on($("wrong"), { click: correct });

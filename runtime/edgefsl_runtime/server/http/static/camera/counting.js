@@ -16,7 +16,10 @@ const LEAST_LENGTH = 20; // pixels on the screen; less is a tap
 /** What the server says of each of the `cameras`, and the line that is being `dragged`. */
 const counting = state({ cameras: [], dragged: null });
 
-const refresh = inTurn(async () => counting.set({ cameras: server.status?.count ? (await ask("counts")).cameras : [] }));
+const refresh = inTurn(async () => {
+  const { cameras } = server.status?.count ? await ask("counts") : { cameras: [] };
+  counting.set({ cameras });
+});
 const edit = (path, body) => ask(`cameras/${stage.camera}/${path}`, body).finally(refresh);
 const sendLine = action((_, line) => edit("line", { line }).finally(() => counting.set({ dragged: null })));
 
@@ -62,8 +65,8 @@ function toggleDrawing() {
 
 function startLine(down) {
   if (stage.tool !== "line" || !startsDrag(down)) return;
-  const lineOf = (drag) => (drag && stage.tool === "line" && Math.hypot(...drag.reach) >= LEAST_LENGTH ? drag.line : null);
-  const onmove = (drag) => counting.set({ dragged: lineOf(drag) });
+  const isLine = (drag) => drag && stage.tool === "line" && Math.hypot(...drag.reach) >= LEAST_LENGTH;
+  const onmove = (drag) => counting.set({ dragged: isLine(drag) ? drag.line : null });
   followDrag(down, onmove, (drag) => {
     onmove(drag);
     if (!counting.dragged) return;

@@ -12,8 +12,8 @@ const SIDE = 960;
 const TIMEOUT = 10_000; // milliseconds
 const PATH = `cameras/0/frame?sender=${sender}`;
 
-/** `facing` is the camera that is wanted, or null. One loop follows that wish, so no stream is ever left running. */
-const lending = state({ facing: null, hasSeveral: false });
+/** `facing` is the camera that is wanted, or null. One loop follows the wishes, so no stream is ever left running. */
+const lending = state({ facing: null, wishes: 0, hasSeveral: false });
 let isRunning = false;
 let stopStream = () => {};
 let beforeReload = acrossReload("lending", () => lending.facing);
@@ -27,7 +27,7 @@ async function openCamera(facingMode) {
   }
 }
 
-async function lendWhileWanted(facing) {
+async function lendWhileWanted({ facing, wishes }) {
   const stream = await openCamera(facing);
   stopStream = () => stream.getTracks().forEach((track) => track.stop());
   try {
@@ -35,7 +35,7 @@ async function lendWhileWanted(facing) {
     lending.set({ hasSeveral: devices.filter((each) => each.kind === "videoinput").length > 1 });
     const [video, canvas] = [h("video", { srcObject: stream, muted: true, playsInline: true }), h("canvas")];
     video.play().catch(() => {}); // which fails if the camera is stopped first
-    while (lending.facing === facing) {
+    while (lending.wishes === wishes) {
       if (!stream.active) throw new Error("This device's camera has stopped.");
       await Promise.all([video.videoWidth && send(video, canvas), sleep(1000 / RATE)]);
     }
@@ -58,11 +58,11 @@ async function send(video, canvas) {
 
 async function wish(facing) {
   stopStream(); // at once, as a frame may be long on its way
-  lending.set({ facing });
+  lending.set({ facing, wishes: lending.wishes + 1 });
   if (isRunning) return;
   isRunning = true;
   try {
-    while (lending.facing) await lendWhileWanted(lending.facing);
+    while (lending.facing) await lendWhileWanted(lending);
   } catch (error) {
     lending.set({ facing: null });
     if (error.status !== 401) showFailure(error);

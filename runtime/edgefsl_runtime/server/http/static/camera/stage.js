@@ -99,7 +99,8 @@ export function place(element, [x1, y1, x2, y2]) {
 function showBoxes() {
   const { predictions = [], size: [width, height] = [] } = stage.frame ?? {};
   if (stage.frame) $("picture").style.setProperty("--ratio", width / height);
-  showList($("boxes"), predictions, (_, index) => index, () => h("div.box", {}, h("span"))).forEach((element, index) => {
+  const build = () => h("div.box", {}, h("span"));
+  showList($("boxes"), predictions, (_, index) => index, build).forEach((element, index) => {
     const { label, box } = predictions[index];
     const isFar = box[0] > width - box[2] && box[0] > 0.5 * width; // its label then runs leftwards
     place(element, box);

@@ -22,7 +22,9 @@ let answered = performance.now();
 export const silence = () => performance.now() - answered;
 
 /** Stop waiting for what was only read, and with `all` for changes too. */
-export const giveUp = ({ all }) => pending.forEach(({ method, control }) => (all || method === "GET") && control.abort());
+export function giveUp({ all }) {
+  for (const { method, control } of pending) if (all || method === "GET") control.abort();
+}
 
 /** The server's answer to a GET, or to a POST of `body`: a form, a picture, or anything else as JSON. */
 export async function ask(path, body, { method = body ? "POST" : "GET", headers = {}, timeout, keepalive } = {}) {

@@ -45,7 +45,8 @@ export function openSheet(title, children, onclose) {
 /** The `value` of the one of `choices` that the user picks. Without a pick, this throws `Declined`. */
 export function question(title, explanation, choices) {
   return new Promise((resolve, reject) => {
-    const button = ({ text, value, kind = "" }) => h(`button.${kind}`, { onclick: () => (resolve(value), close()) }, text);
+    const button = ({ text, value, kind = "" }) =>
+      h(`button.${kind}`, { onclick: () => (resolve(value), close()) }, text);
     const cancel = h("button", { onclick: () => close() }, "Cancel");
     const children = [h("div.explanation", {}, explanation), h("div.answers", {}, choices.map(button), cancel)];
     const { close } = openDialog("question", title, children, () => reject(new Declined()));

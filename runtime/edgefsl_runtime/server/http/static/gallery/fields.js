@@ -72,7 +72,8 @@ export function openFieldSheet() {
       const { message, changed, removed, unmatched } = await ask("gallery/data.csv", form({ sheet }));
       const item = ({ line, name }) => h("li", {}, `Line ${line}: ${shown(name || "no name")}`);
       const more = unmatched.length > UNMATCHED_SHOWN && h("li", {}, `and ${unmatched.length - UNMATCHED_SHOWN} more`);
-      outcome.replaceChildren(h("p", {}, withNames(message)), h("ul.hint", {}, unmatched.slice(0, UNMATCHED_SHOWN).map(item), more));
+      const lines = h("ul.hint", {}, unmatched.slice(0, UNMATCHED_SHOWN).map(item), more);
+      outcome.replaceChildren(h("p", {}, withNames(message)), lines);
       const undo = (changed || removed) && (await refreshGallery().then(() => undoer()));
       if (undo) outcome.append(h("button", { onclick: () => (close(), undo()) }, "Undo this sheet"));
     } catch (error) {
@@ -81,7 +82,7 @@ export function openFieldSheet() {
     file.value = ""; // or the same file, mended, could not be chosen again
   };
   const download = h("a", { href: "api/gallery/data.csv", download: "objects.csv", hidden: true });
-  const hint = "A sheet has a column “name”, and one for each field, such as SKU or price. An empty cell removes a field.";
+  const hint = "A sheet has a column “name”, and one for each field, such as price. An empty cell removes a field.";
   const { close } = openSheet("Fields of all objects", [
     h("p.hint", {}, hint),
     h(

@@ -55,7 +55,7 @@ export function openObject(name) {
   const forget = closingAfter(() => edit("forget", subjectOf(entry.name), `Forgot ${shown(titleOf(entry.name))}.`));
   const saveFields = (data) =>
     edit("data", { name: entry.name, data }, `Saved the fields of ${shown(entry.name)}.`).then(sheet.close);
-  const addViews = () => (sheet.close(), offerName(entry.name));
+  const addViews = () => offerName(entry.name);
   const removable = (view) => {
     const onclick = action(() => removeView(entry.name, view));
     return h("div.view", {}, thumbnail(view), h("button.remove", { label: "Remove this view", onclick }, "×"));

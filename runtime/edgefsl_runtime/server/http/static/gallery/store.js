@@ -17,7 +17,7 @@ export const refreshGallery = inTurn(async () => {
 });
 
 /** The objects, and after them the empty scene, whose name is null. */
-export const entries = () => [...gallery.objects, ...(gallery.empty.length ? [{ name: null, views: gallery.empty }] : [])];
+export const entries = () => gallery.objects.concat(gallery.empty.length ? { name: null, views: gallery.empty } : []);
 export const entryOf = (name) => entries().find((each) => each.name === name);
 export const titleOf = (name) => name ?? "Empty scene";
 export const subjectOf = (name) => (name === null ? { empty: true } : { name });

@@ -48,7 +48,8 @@ function labelled(files) {
 }
 
 function request(photos, more) {
-  return form({ images: [...photos.values()], names: [...photos.keys()].map((path) => path.split("/")[0]), roi, ...more });
+  const names = [...photos.keys()].map((path) => path.split("/")[0]);
+  return form({ images: [...photos.values()], names, roi, ...more });
 }
 
 /** Show in `place` what `work` gives, or why it failed. `button` rests meanwhile. */

@@ -1,10 +1,10 @@
 // What a check of the gallery has found, each with the buttons that mend it.
 
 import { ask } from "../common/api.js";
-import { $, h, neverShrink, on, setText, showList } from "../common/dom.js";
+import { $, h, on, setText, showList } from "../common/dom.js";
 import { shown } from "../common/names.js";
-import { toast } from "../common/notices.js";
 import { action } from "../common/presses.js";
+import { openSheet } from "../common/sheets.js";
 import { inTurn, state } from "../common/state.js";
 import { offerName } from "../teaching/name.js";
 import { edit } from "./history.js";
@@ -16,6 +16,7 @@ const MOST_CHECKED = 1000; // objects; a check compares them pair by pair, so mo
 const DELAY = 1000; // milliseconds; just after teaching, the processor is better spent on the new label
 
 const check = state({ warnings: [] });
+const list = $("warnings");
 let timer;
 
 const load = async () => check.set(await ask("gallery/check"));
@@ -26,10 +27,10 @@ const addViews = (name) => ({ "Add views": () => offerName(name) });
 /** For each kind, the warning in an operator's words and its remedies. The server's own words are for a terminal. */
 const KINDS = {
   confusable: ([first, second]) => [
-    `${shown(first)} and ${shown(second)} get mixed up. Teach the sides on which they differ, unless they are one object.`,
+    `${shown(first)} and ${shown(second)} get mixed up. Teach the sides on which they differ, or join them.`,
     {
-      [`Add views of ${shown(first, 24)}`]: () => offerName(first),
-      [`Add views of ${shown(second, 24)}`]: () => offerName(second),
+      [`Add views of ${shown(first)}`]: () => offerName(first),
+      [`Add views of ${shown(second)}`]: () => offerName(second),
       "Join them": () => join(first, second, { either: true }),
     },
   ],
@@ -44,14 +45,15 @@ const KINDS = {
       "Forget the empty scene": entryOf(null) && (() => edit("forget", { empty: true }, "Forgot the empty scene.")),
     },
   ],
-  "few views": ([name]) => [`${shown(name)} has too few views. Five from different sides are a good start.`, addViews(name)],
-  "alike views": ([name]) => [`The views of ${shown(name)} are nearly the same. Show other sides of it.`, addViews(name)],
+  "few views": ([name]) => [`${shown(name)} has too few views. Five sides are a good start.`, addViews(name)],
+  "alike views": ([name]) => [`The views of ${shown(name)} are nearly the same. Show other sides.`, addViews(name)],
 };
 
 function row({ kind, names, view }) {
   const [text, remedies] = KINDS[kind](names, view);
   const button = ([words, mend]) => mend && h("button", { onclick: action(mend) }, words);
-  return h("li", {}, view && thumbnail(view), h("p", {}, text), h("div.chips", {}, Object.entries(remedies).map(button)));
+  const buttons = h("div.chips", {}, Object.entries(remedies).map(button));
+  return h("li", {}, view && thumbnail(view), h("p", {}, text), buttons);
 }
 
 function render() {
@@ -64,19 +66,21 @@ function render() {
   setText($("to-improve"), `${warnings.length} to improve`);
   setText($("check-count"), warnings.length);
   const keyOf = (each) => [each, gallery.empty.length, objects.get(each.names[0]).negatives.length];
-  showList($("warnings"), warnings.slice(0, MOST_SHOWN), keyOf, row);
+  showList(list, warnings.slice(0, MOST_SHOWN), keyOf, row);
 }
 
-const reveal = () => $("check").scrollIntoView({ block: "center" });
+/** A phone has the list only here, since on the page it would push the gallery about after each change. */
+function openWarnings() {
+  openSheet("To improve", list, () => $("check").append(list));
+}
 
 gallery.watch(() => {
   const { length } = gallery.objects;
   clearTimeout(timer);
   if (length && length <= MOST_CHECKED) timer = setTimeout(refresh, DELAY);
-  $("check-now").hidden = length <= MOST_CHECKED;
+  $("check-now").hidden = !length;
   render();
 });
 check.watch(render);
-neverShrink($("warnings"));
-on($("to-improve"), { click: reveal });
-on($("check-now"), { click: action(() => load().then(() => ($("check").hidden ? toast("Nothing to mend.") : reveal()))) });
+on($("to-improve"), { click: openWarnings });
+on($("check-now"), { click: action(() => load().then(openWarnings)) });

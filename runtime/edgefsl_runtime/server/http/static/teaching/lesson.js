@@ -28,6 +28,7 @@ function hintOf() {
   if (stage.mark) return "Only what is in the box is learnt, as an object or as the empty scene.";
   const known = typed.name && entryOf(typed.name);
   if (known) return `This adds to ${shown(known.name)}, which has ${plural(known.views.length, "view")}.`;
+  if (server.status?.roi?.length > 1) return "This teaches what is in the first box. Tap another to teach that one.";
   if (server.status?.find) return "Show the object alone, and turn it while you hold. Or tap its box in the picture.";
   return "Move the object about, and turn it while you hold. Or mark a box around it.";
 }
@@ -46,7 +47,8 @@ let restsUntil = 0;
 
 const teachMark = action(async (_, name) => {
   const { image, roi } = evidenceOf(stage.mark.box);
-  const teach = ({ name, allow_twin }) => ask("enroll", form({ ...subjectOf(name), allow_twin, images: image, roi: `${roi}` }));
+  const teach = ({ name, allow_twin }) =>
+    ask("enroll", form({ ...subjectOf(name), allow_twin, images: image, roi: `${roi}` }));
   restsUntil = performance.now() + REST;
   await learn(() => minding(name, teach));
   resume();
@@ -71,7 +73,8 @@ function begin(subject, seconds) {
   stage.set({ recording: true });
   const onrefusal = action(async (_, error) => {
     if (lesson === own) stop();
-    if (!error.twin) return reportFailure(error instanceof Unreachable ? nothingLearnt("The server did not answer", own.name) : error);
+    if (error instanceof Unreachable) return reportFailure(nothingLearnt("The server did not answer", own.name));
+    if (!error.twin) return reportFailure(error);
     const settled = await settleTwin(own.name, error.twin);
     setName(settled.name);
     if (stage.frame) begin(settled, TAP_SECONDS); // as the button is no longer held
@@ -118,9 +121,8 @@ function cancel(cause) {
   stop().then((path) => path && remove(path)).catch(() => {}); // the server also drops it in time
 }
 
-const teachEmpty = action((event) =>
-  stage.mark ? teachMark(event, null) : learn(() => ask(`cameras/${stage.camera}/enroll`, { empty: true, seconds: 0.5 })),
-);
+const watchEmpty = () => ask(`cameras/${stage.camera}/enroll`, { empty: true, seconds: 0.5 });
+const teachEmpty = action((event) => (stage.mark ? teachMark(event, null) : learn(watchEmpty)));
 
 const onKey = (act) => (event) => {
   if (![" ", "Enter"].includes(event.key)) return;

@@ -2,7 +2,7 @@
 
 import { $, h, on } from "../common/dom.js";
 import { shown } from "../common/names.js";
-import { question } from "../common/sheets.js";
+import { closeDialogs, question } from "../common/sheets.js";
 import { state } from "../common/state.js";
 
 /** The `name` in the page's field. It `isFresh` until something has been taught under it. */
@@ -17,6 +17,7 @@ export function setName(name) {
 
 /** Get ready to teach more of an object. */
 export function offerName(name) {
+  closeDialogs();
   setName(name);
   scrollTo({ top: 0 });
   $("hold").focus({ preventScroll: true });
@@ -34,7 +35,8 @@ export function settleTwin(name, twin) {
     { text: `The same: add to ${shown(twin)}`, value: { name: twin }, kind: "primary" },
     { text: "A different object", value: { name, allow_twin: true } },
   ];
-  return question("Is it the same object?", `There is already “${shown(twin)}”, and you typed “${shown(name)}”.`, choices);
+  const explanation = `There is already “${shown(twin)}”, and you typed “${shown(name)}”.`;
+  return question("Is it the same object?", explanation, choices);
 }
 
 on($("name"), { input: readField });

@@ -23,7 +23,8 @@ function partOf({ name = suggestedName(), files }, previews) {
   const element = h("div.explanation", {}, strip, h("div.row", {}, input, count), problem);
   const send = async (reports, images) => {
     if (images[0].size > MOST_BYTES) throw new Refusal(`${images[0].name} is too large. The limit is 63 MB.`);
-    const report = await minding(input.value, (subject) => ask("enroll", form({ ...subject, images }))).catch((error) => {
+    const upload = (subject) => ask("enroll", form({ ...subject, images }));
+    const report = await minding(input.value, upload).catch((error) => {
       if (error.status !== 413 || images.length === 1) throw error;
     });
     if (!report) return send(reports, images.slice(0, images.length / 2)); // they have too many pixels together
@@ -62,8 +63,8 @@ function askAbout(groups) {
       await learn(() => reports);
     }
   });
-  const photos = groups.length === 1 && groups[0].files.length;
-  const title = !photos ? `Teach ${groups.length} objects` : photos > 1 ? "What do these photos show?" : "What does it show?";
+  const asking = groups[0].files.length > 1 ? "What do these photos show?" : "What does this photo show?";
+  const title = groups.length > 1 ? `Teach ${groups.length} objects` : asking;
   const sheet = openSheet(title, h("form.photos", { onsubmit }, parts.map((part) => part.element), button));
   focusAtDesk(parts[0].input);
 }

@@ -1,6 +1,6 @@
 // Things that were seen and had no name. No card moves while someone is about to press one.
 
-import { ask, remove } from "../common/api.js";
+import { ask, form, remove } from "../common/api.js";
 import { $, h, on, setText, showList } from "../common/dom.js";
 import { eitherOf, shown } from "../common/names.js";
 import { action } from "../common/presses.js";
@@ -49,15 +49,22 @@ function render() {
 function build({ id, source }) {
   const src = `api/sightings/${id}.jpg`;
   const drop = () => ((cards = cards.filter((each) => each.id !== id)), refresh());
+  let copy = null; // of its picture, as newer things may push it off the list while its name is being typed
   const teach = async ({ name, allow_twin }) => {
-    const report = await ask(`sightings/${id}/enroll`, { ...subjectOf(name), allow_twin });
+    const subject = { ...subjectOf(name), allow_twin };
+    const report = await ask(`sightings/${id}/enroll`, subject).catch(async (error) => {
+      if (error.status !== 404 || !(await copy)) throw error;
+      return ask("enroll", form({ ...subject, images: await copy, find: false }));
+    });
     await refresh().then(drop);
     return report;
   };
   const open = () => {
+    copy ??= ask(`sightings/${id}.jpg`).catch(() => null);
     const candidates = cards.find((each) => each.id === id).nearest;
     const picture = h("img", { src, alt: "" });
-    askName({ title: "What is it?", picture, candidates, label: "Its name", nameless: "Nothing: the scene is empty", teach });
+    const nameless = "Nothing: the scene is empty";
+    askName({ title: "What is it?", picture, candidates, label: "Its name", nameless, teach });
   };
   const nameIt = action(() => (typed.name ? learn(() => minding(typed.name, teach)) : open()));
   const dismiss = action(() => remove(`sightings/${id}`).then(refresh).then(drop).then(refreshStatus));
