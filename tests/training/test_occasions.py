@@ -75,3 +75,8 @@ def test_a_trial_teaches_on_one_occasion_and_asks_on_the_others(tmp_path):
     assert not set(data.base.occasions[trial.support].ravel()) & set(data.base.occasions[trial.query])
     assert not trial.same_occasion.any()
     assert not set(data.only(trial.kept).trained) & {*trial.query, *trial.support.ravel()}
+
+
+def test_more_shots_than_any_class_has_do_not_cost_a_finished_run_its_checkpoint(tmp_path):
+    photos = write_classes(tmp_path / "data", ["a", "b", "c"], photos=4)
+    assert train(photos, tmp_path / "model.pt", small(method="imprint", epochs=1, shots=9)).classes == ("a", "b", "c")

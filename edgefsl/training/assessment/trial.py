@@ -37,6 +37,7 @@ class Trial:
         images, base = data.novel or data.base, np.arange(len(data.base.names))
         usable = np.arange(len(images.labels)) if data.novel else data.trained
         sampler = Sampler(images.labels[usable], 0)
+        shots = min(shots, max(map(len, sampler.members)))  # a method with no episodes may have been given any
         ways = min(_MOST_CLASSES, len(images.names) if data.novel else -(-len(base) // 3))
         order = sampler.rng.permutation(len(images.names))
         classes = [label for label in order if len(sampler.members[label]) >= shots][:ways]
