@@ -24,9 +24,9 @@ def _bell(side: int, width: float) -> torch.Tensor:
 class CentredPooling(nn.Module):
     """A CNN's last feature map, averaged with more weight near the middle and some everywhere."""
 
-    def __init__(self, name: str, size: int) -> None:
+    def __init__(self, trunk: nn.Module, size: int) -> None:
         super().__init__()
-        self.trunk: Any = timm.create_model(name, pretrained=True, num_classes=0)
+        self.trunk: Any = trunk
         bell = _bell(-(-size // 32), 0.8)
         self.weights = nn.Buffer((bell + 1 / len(bell))[:, None] / 2, persistent=False)
 
@@ -42,8 +42,8 @@ class OrientedPooling(CentredPooling):
 
     _GROUPS, _GAIN = 96, 3.0
 
-    def __init__(self, name: str, size: int) -> None:
-        super().__init__(name, size)
+    def __init__(self, trunk: nn.Module, size: int) -> None:
+        super().__init__(trunk, size)
         side = -(-size // 32)
         self.bell = nn.Buffer(_bell(side, 0.8), persistent=False)
         self.places = nn.Buffer(torch.cartesian_prod(*[torch.linspace(-1, 1, side)] * 2), persistent=False)
@@ -59,9 +59,9 @@ class OrientedPooling(CentredPooling):
 class ClassToken(nn.Module):
     """A ViT's class token. The position table is resampled in the graph, so the published one is used as it is."""
 
-    def __init__(self, name: str, size: int) -> None:
+    def __init__(self, trunk: nn.Module, size: int) -> None:
         super().__init__()
-        self.trunk: Any = timm.create_model(name, pretrained=True, num_classes=0)
+        self.trunk: Any = trunk
         patches: Any = self.trunk.patch_embed
         old, new = patches.grid_size[0], size // patches.patch_size[0]
         resampling = functional.interpolate(torch.eye(old)[None, None], (new, old), mode="bicubic", antialias=True)
@@ -160,7 +160,13 @@ class ColourCue(nn.Module):
         for name, value in constants.items():
             self.register_buffer(name, value.contiguous(), persistent=False)
 
-    def forward(self: Any, images: torch.Tensor) -> torch.Tensor:
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        if not torch.is_autocast_enabled(images.device.type):  # as in an export, whose graph cannot hold the switch
+            return self._shares(images)
+        with torch.autocast(images.device.type, enabled=False):  # 16 bits would lose small differences of large numbers
+            return self._shares(images)
+
+    def _shares(self: Any, images: torch.Tensor) -> torch.Tensor:
         cells = functional.avg_pool2d(images, self.cell).flatten(2).transpose(1, 2)
         nearness = (cells @ self.pulls + self.pull_offsets) / (cells @ self.light + self.light_offset) - self.distances
         return (self.weights @ nearness.softmax(dim=2)).flatten(1).sqrt()

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import safetensors
+import timm
 import torch
 from huggingface_hub import hf_hub_download
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
@@ -49,6 +50,13 @@ CASCADES = {"siglip2-mobilenetv3-192": "mobilenetv3-192"}
 """The preset that each has as its small network, unchanged, so that the two open each other's galleries."""
 
 
+def build_network(preset: str, *, pretrained: bool) -> Joined:
+    """The network of one of `RECIPES`. Unless it is `pretrained`, with timm's latest weights, nothing is fetched."""
+    size, trunks = RECIPES[preset]
+    parts = [pooling(timm.create_model(name, pretrained=pretrained, num_classes=0), size) for pooling, name in trunks]
+    return Joined([*((part, 1.0) for part in parts), (ColourCue(size), _COLOUR_LENGTH)])
+
+
 def make_preset(name: str, photos: Path) -> None:
     """Export the preset in full, which checks it, and keep everything but the publishers' weights."""
     with replacing(PRESET_FOLDER / name) as folder:
@@ -60,9 +68,8 @@ def make_preset(name: str, photos: Path) -> None:
             (folder / MANIFEST_FILE).write_text(described.to_json())
         else:
             size, trunks = RECIPES[name]
-            parts: list[tuple[nn.Module, float]] = [(pooling(timm_name, size), 1.0) for pooling, timm_name in trunks]
             sources = [_timm_weights(timm_name, f"parts.{at}.trunk.") for at, (_, timm_name) in enumerate(trunks)]
-            network = Joined([*parts, (ColourCue(size), _COLOUR_LENGTH)])
+            network = build_network(name, pretrained=True)
             report = _write_skeleton(network, sources, folder, name=name, size=size, photos=photos)
     print(replace(report, folder=PRESET_FOLDER / name))
 
