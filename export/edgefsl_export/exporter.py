@@ -51,6 +51,8 @@ def export_model(
     generator: Generator | None = None,
     scale: float | None = None,
     preferred_weights: str = "imprint",
+    oriented: bool = False,
+    background: np.ndarray | None = None,
     keep_weights: bool = False,
 ) -> ParityReport:
     """Write a model folder at `out`, or raise and leave `out` as it was.
@@ -58,6 +60,8 @@ def export_model(
     `module` maps float (N, 3, size, size) RGB, scaled to 0..1 and normalised by `mean` and `std`, to (N, D) features.
     `precision` is `fp32`, `fp16` or `int8`. With `format="engine"` the folder also gets a TensorRT engine.
     `photos` is a folder of varied photos, on which the export is checked and the unknown threshold is grounded.
+    Without them, `background` may give (M, D) rows that sum up such photos, as a model folder's do.
+    `oriented` says that a turned or mirrored object is another object.
     """
     from edgefsl_export.tracing import TorchBackbone
 
@@ -73,6 +77,8 @@ def export_model(
         std=std,
         base=base,
         generator=generator,
+        background=background,
+        oriented=oriented,
         name=name or type(module).__name__,
         licence=licence,
         scale=scale,
@@ -177,6 +183,7 @@ def _export(
     std: Sequence[float],
     base: BaseClasses | None = None,
     generator: Generator | None = None,
+    background: np.ndarray | None = None,
     **described: Any,
 ) -> ParityReport:
     images = target.pictures(size)
@@ -199,5 +206,7 @@ def _export(
         **described,
     )
     graph = wrap(trace(), size=size, dimension=manifest.dimension, mean=mean, std=std)
-    model = Model(target.out, manifest, reference, summarise_background(everyday), base, generator)
+    if background is None or target.photos is not None:
+        background = summarise_background(everyday)
+    model = Model(target.out, manifest, reference, background, base, generator)
     return write_model(target, model, graph, original, images, expected)

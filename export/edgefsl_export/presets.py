@@ -98,6 +98,7 @@ def _write_skeleton(network: nn.Module, sources: list[Weights], folder: Path, **
             mean=IMAGENET_DEFAULT_MEAN,
             std=IMAGENET_DEFAULT_STD,
             licence="apache-2.0",
+            oriented=any(isinstance(part, OrientedPooling) for part in network.modules()),
             keep_weights=True,
             **options,
         )
@@ -106,8 +107,7 @@ def _write_skeleton(network: nn.Module, sources: list[Weights], folder: Path, **
     for tensor in graph.graph.initializer:
         if tensor.name in published:
             tensor.ClearField("raw_data")
-    oriented = any(isinstance(part, OrientedPooling) for part in network.modules())
-    replace(model, folder=folder, manifest=replace(model.manifest, oriented=oriented)).save(graph)
+    replace(model, folder=folder).save(graph)
     (folder / WEIGHTS_FILE).write_text(json.dumps(list(map(asdict, sources)), indent=2) + "\n")
     return report
 
