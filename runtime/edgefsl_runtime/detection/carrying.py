@@ -6,7 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from edgefsl_runtime.imaging.preprocess import resize_to
+from edgefsl_runtime.imaging.preprocess import rescale
 from edgefsl_runtime.results.boxes import Detection, area
 
 _WIDEST = 320
@@ -26,9 +26,7 @@ class Pyramid:
     def __init__(self, image: np.ndarray) -> None:
         self.height, self.width = image.shape[:2]
         self.scale = min(1.0, _WIDEST / max(self.width, self.height))
-        self._largest = resize_to(
-            image, max(1, round(self.width * self.scale)), max(1, round(self.height * self.scale))
-        )
+        self._largest = rescale(image, self.scale)
 
     @cached_property
     def levels(self) -> list[np.ndarray]:

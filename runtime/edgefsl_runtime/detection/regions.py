@@ -30,6 +30,11 @@ class Crops:
     """For found objects in a run of frames, a number that each keeps while it stays in view."""
     detections: Sequence[Detection] = ()
 
+    @property
+    def keys(self) -> Sequence[int]:
+        """What tells each region from frame to frame: its track, or else its position."""
+        return range(len(self.boxes)) if self.tracks is None else self.tracks
+
 
 @dataclass(frozen=True)
 class Regions:

@@ -45,13 +45,13 @@ class Answerer:
         self._predictions: list[Prediction] = []
 
     def ask(self, crops: Crops, time: float) -> Question:
-        earlier, self._asked = self._asked, dict(zip(_keys(crops), crops.images, strict=True))
+        earlier, self._asked = self._asked, dict(zip(crops.keys, crops.images, strict=True))
         fresh = [at for at, (key, image) in enumerate(self._asked.items()) if earlier.get(key) is not image]
         return Question(crops, time, fresh)
 
     def answer(self, question: Question, matches: Sequence[Match]) -> list[Prediction]:
         """A prediction for every region, given the `matches` of the fresh ones."""
-        crops, keys = question.crops, _keys(question.crops)
+        crops, keys = question.crops, question.crops.keys
         if crops is not self._answered:
             fresh = dict(zip(question.fresh, matches, strict=True))
             scores = [fresh[at] if at in fresh else self._matches[key] for at, key in enumerate(keys)]
@@ -66,7 +66,3 @@ class Answerer:
             scores = self._escalator.update(crops, [self._matches[key] for key in keys], question.time)
             self._predictions = self._predictor.decide(crops, scores, self._head)
         return list(self._predictions)
-
-
-def _keys(crops: Crops) -> Sequence[int]:
-    return range(len(crops.boxes)) if crops.tracks is None else crops.tracks

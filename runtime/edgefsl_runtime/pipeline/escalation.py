@@ -13,13 +13,13 @@ from edgefsl_runtime.detection.regions import Crops
 from edgefsl_runtime.embedding.cascade import Cascade
 from edgefsl_runtime.pipeline.motion_gate import looks_the_same
 from edgefsl_runtime.pipeline.smoothing import is_another
+from edgefsl_runtime.sources.frames import USUAL_PERIOD
 
 LONGEST_WAIT = 1.0
 """Seconds for which a doubtful name is held back. After that the small network's stands until the large one answers."""
 # Seconds until a picture that has changed is asked about again. An object often gets no name only because it is still
 # on its way in, so the first pause is short, and each further one is twice as long.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 2.0
-_USUAL_PERIOD = 1 / 30
 
 
 @dataclass
@@ -50,16 +50,15 @@ class Escalator:
     def update(self, crops: Crops, matches: Sequence[Match], time: float) -> list[Match]:
         """A frame's `matches`, with the joined head's in place of those that are in doubt."""
         if not self._live:  # frames in memory have no true times
-            time = next(self._frames) * _USUAL_PERIOD
-        keys = range(len(matches)) if crops.tracks is None else crops.tracks
+            time = next(self._frames) * USUAL_PERIOD
         earlier, self._inquiries = self._inquiries, {}
-        for key, match in zip(keys, matches, strict=True):
+        for key, match in zip(crops.keys, matches, strict=True):
             if key in earlier and not is_another(self._head, match, earlier[key].match):
                 self._inquiries[key] = earlier.pop(key)
         for ended in earlier.values():
             if ended.awaited:
                 ended.awaited.cancel()
-        return [self._settle(*each, time) for each in zip(keys, crops.images, matches, strict=True)]
+        return [self._settle(*each, time) for each in zip(crops.keys, crops.images, matches, strict=True)]
 
     def _settle(self, key: int, image: np.ndarray, match: Match, time: float) -> Match:
         if not self._head.in_doubt(match) or not (joined := self._head.joined_head(wait=not self._live)):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from edgefsl_runtime.classifier.confidence import Match
 from edgefsl_runtime.classifier.head import Head
+from edgefsl_runtime.sources.frames import USUAL_PERIOD
 
 MEMORY = 1.0
 """Seconds. A frame this old counts a third as much as the newest."""
-_LEAST_PERIOD = 1 / 30  # frames in memory have no true times
 _KEPT_SHARE = 0.6  # of its mean score, which the best class keeps in any frame of the same thing
 
 
@@ -43,7 +43,7 @@ class ScoreSmoother:
         last = self._presentations.get(key)
         if last is None or not match.classes or is_another(self._head, match, last.mean):
             return _Presentation(match, 1, time)
-        weight = min(1.0, max(1 / (last.frames + 1), max(time - last.time, _LEAST_PERIOD) / MEMORY))
+        weight = min(1.0, max(1 / (last.frames + 1), max(time - last.time, USUAL_PERIOD) / MEMORY))
         return _Presentation(_blend(last.mean, match, weight), last.frames + 1, time)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgefsl_runtime.errors import InputError
-from edgefsl_runtime.sources.frames import SILENCE, Frame, Unreachable
+from edgefsl_runtime.sources.frames import SILENCE, USUAL_PERIOD, Frame, Unreachable
 from edgefsl_runtime.sources.reader import read
 from edgefsl_runtime.sources.source import Kind, Source
 
@@ -43,7 +43,7 @@ class _Replay:
 
     def _once(self) -> Iterator[tuple[float, np.ndarray]]:
         """Each picture, with the seconds since the one before."""
-        last = -1 / 30
+        last = -USUAL_PERIOD
         with closing(read(self.source)) as items:
             for frame in (item for item in items if isinstance(item, Frame)):
                 if self.source.is_still:

@@ -9,13 +9,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, File, Form, HTTPException, UploadFile
 
 from edgefsl_runtime.common.parallel import most_at_once
-from edgefsl_runtime.detection.regions import Regions
 from edgefsl_runtime.server.http.admission import SPARE_MEMORY
 from edgefsl_runtime.server.http.routes.photos import Boxes, Find
 from edgefsl_runtime.server.http.schemas import TheService
 from edgefsl_runtime.server.http.uploads import PhotosToTeach, Uploads, parse_boxes
 from edgefsl_runtime.server.jpegs import encode
-from edgefsl_runtime.server.service import Service
 from edgefsl_runtime.verification.plot import draw_plot
 
 router = APIRouter(prefix="/api/gallery", tags=["verify"])
@@ -29,8 +27,9 @@ def test(
     service: TheService, uploads: PhotosToTeach, images: Images, names: Names, roi: Boxes = None, find: Find = None
 ) -> dict[str, Any]:
     """What `edgefsl gallery test` says, with its plot as a base64 JPEG in `plot`."""
+    regions = service.regions_for(parse_boxes(roi), find)
     with _labelled(uploads, names) as photos:
-        report = service.recognizer.test(photos, roi=_regions(service, roi, find), progress=uploads.turn.while_wanted)
+        report = service.recognizer.test(photos, roi=regions, progress=uploads.turn.while_wanted)
     mistakes = tuple(replace(each, source=uploads.names[each.source]) for each in report.mistakes)
     report = replace(report, mistakes=mistakes, notes=tuple(map(uploads.in_senders_words, report.notes)))
     return {**report.to_dict(), "plot": base64.b64encode(encode(draw_plot(report), quality=95)).decode()}
@@ -47,9 +46,10 @@ def calibrate(
     find: Find = None,
 ) -> dict[str, Any]:
     """Set the gallery so that at most `max_wrong` percent of its names are wrong. `status` shows the calibration."""
+    regions = service.regions_for(parse_boxes(roi), find)
     with _labelled(uploads, names) as photos:
         made = service.recognizer.calibrate(
-            photos, max_wrong=max_wrong, roi=_regions(service, roi, find), progress=uploads.turn.while_wanted
+            photos, max_wrong=max_wrong, roi=regions, progress=uploads.turn.while_wanted
         )
     return replace(made, notes=tuple(map(uploads.in_senders_words, made.notes))).to_dict()
 
@@ -58,10 +58,6 @@ def calibrate(
 def remove_calibration(service: TheService) -> dict[str, bool]:
     """Go back to the default operating point."""
     return {"removed": service.recognizer.remove_calibration()}
-
-
-def _regions(service: Service, roi: str | None, find: bool | None) -> Regions:
-    return service.regions_for(parse_boxes(roi), find)
 
 
 @contextmanager
