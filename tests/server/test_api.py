@@ -314,3 +314,10 @@ def test_one_browser_at_a_time_lends_its_camera(serve, monkeypatch):
 @pytest.mark.parametrize("path", ["predict", "enroll", "events", "gallery/undo", "cameras/{camera}/lessons"])
 def test_openapi_describes(path, serve):
     assert f"/api/{path}" in serve().http.get("openapi.json").json()["paths"]
+
+
+def test_an_empty_list_of_boxes_explains_and_corrects_nothing(server):
+    server.enroll("mug", picture(2))
+    for route, form in (("similar", {"name": "mug"}), ("correct", {"wrong": "mug"})):
+        refusal = server.post(route, data={**form, "roi": "[]"}, files={"image": png(picture(2))}, status=400)
+        assert "at least one box" in refusal["error"]

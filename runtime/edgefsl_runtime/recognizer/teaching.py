@@ -114,6 +114,7 @@ class Teaching(Recognising):
 
     def pictures(self, image: ImageLike, *, roi: RegionsLike = None, find: bool = False) -> list[np.ndarray]:
         """The uint8 BGR picture that each box of an image stands for: with `find`, the object that fills it."""
-        regions = self.regions(roi, find=find)
+        if (regions := self.regions(roi, find=find)).boxes == ():
+            raise InputError("Give at least one box, or leave `roi` out for the whole picture.")
         side = decode_side(self.model.manifest.size) if regions.is_whole else None
         return regions.pointed_at(load_image(image, min_side=side)[0])
