@@ -1,5 +1,11 @@
 """Teaching from photos and folders."""
 
+import json
+import re
+from importlib.resources import files
+
+from edgefsl_runtime.sources.folders import SYSTEM_FOLDERS
+from edgefsl_runtime.sources.photos import PHOTO_SUFFIXES
 from tests.page import browsers
 from tests.pictures import save_photos
 from tests.server.rig import picture
@@ -46,9 +52,11 @@ def test_every_broken_file_is_named(visit, server, tmp_path):
 
 
 def test_a_dropped_folder_is_one_object_or_one_for_each_subfolder(visit, server, tmp_path):
-    for seed, folder in enumerate(("mug", "shop/cup", "shop/jug", "shop/jug/side", "shop/.thumbnails")):
+    hidden = ("shop/.thumbnails", "shop/#recycle", "shop/cup/@eaDir")
+    for seed, folder in enumerate(("mug", "shop/cup", "shop/jug", "shop/jug/side", *hidden)):
         save_photos(tmp_path / folder, [picture(seed)])
         (tmp_path / folder / "Thumbs.db").write_text("junk")
+    (tmp_path / "shop" / "cup" / "clip.mp4").touch()
     page = visit(server)
     page.sees("#rate", "fps")
     page.drop(tmp_path / "mug")
@@ -56,8 +64,16 @@ def test_a_dropped_folder_is_one_object_or_one_for_each_subfolder(visit, server,
     page.sees_only(".object", "mug 1 view")
     page.drop(tmp_path / "shop")
     page.sees("#sheet", "Teach 2 objects")
+    page.sees("#sheet", "Left out: shop/cup/clip.mp4")
     page.press("Teach")
     page.sees_only(".object", "cup 1 view", "jug 2 views", "mug 1 view")
     page.press(("#report button", "Undo"))
     page.press("Remove 2 objects")
     page.sees_only(".object", "mug 1 view")
+
+
+def test_the_page_reads_a_folder_by_the_command_lines_lists():
+    script = files("edgefsl_runtime.server.http").joinpath("static/teaching/files.js").read_text("utf-8")
+    lists = {name: json.loads(items) for name, items in re.findall(r"const ([A-Z_]+) = (\[[^]]*\]);", script)}
+    assert {f".{suffix}" for suffix in lists["PHOTO_SUFFIXES"]} == PHOTO_SUFFIXES
+    assert set(lists["SYSTEM_FOLDERS"]) == SYSTEM_FOLDERS

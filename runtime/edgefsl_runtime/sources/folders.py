@@ -18,7 +18,7 @@ VIDEO_SUFFIXES = suffixes(
 # Labels, notes, and what cameras and file managers keep beside pictures. The last two are small copies of a video.
 _COMPANIONS = suffixes("txt json yaml yml names xml csv tsv md cache db db-journal ini xmp aae srt thm lrv")
 # Those of Windows, macOS, Linux, Android, Synology, QNAP and NetApp, beside the ones that start with a dot.
-_SYSTEM_FOLDERS = frozenset(
+SYSTEM_FOLDERS = frozenset(
     (
         *("$recycle.bin", "system volume information", "found.000", "lost+found", "lost.dir", "__pycache__"),
         *("__macosx", "network trash folder", "temporary items", "thevolumesettingsfolder"),
@@ -110,4 +110,4 @@ def _report_unreadable(error: OSError) -> None:
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name.lower() in _SYSTEM_FOLDERS or name in ("RECYCLER", "Icon\r")
+    return name.startswith(".") or name.lower() in SYSTEM_FOLDERS or name in ("RECYCLER", "Icon\r")

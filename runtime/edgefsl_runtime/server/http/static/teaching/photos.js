@@ -2,7 +2,7 @@
 
 import { Refusal, ask, form } from "../common/api.js";
 import { $, h, on, pictureOf, plural, setText } from "../common/dom.js";
-import { withNames } from "../common/names.js";
+import { shown, withNames } from "../common/names.js";
 import { action } from "../common/presses.js";
 import { server } from "../common/server.js";
 import { isDialogOpen, openSheet } from "../common/sheets.js";
@@ -13,6 +13,7 @@ import { focusAtDesk, suggestedName } from "./naming.js";
 
 const PREVIEWS = 5;
 const MOST_PREVIEWED = 12; // objects
+const MOST_NAMED = 5; // files
 
 /** One object's part of the sheet. `teach` sends what it has left, and adds to `reports`. */
 function partOf({ name = suggestedName(), files }, previews) {
@@ -45,7 +46,14 @@ function partOf({ name = suggestedName(), files }, previews) {
   return { element, input, teach };
 }
 
-function askAbout(groups) {
+function leftOut(paths) {
+  const more = paths.length > MOST_NAMED ? ` and ${paths.length - MOST_NAMED} more` : "";
+  const named = paths.slice(0, MOST_NAMED).map((path) => shown(path)).join(", ");
+  return paths.length > 0 && h("p.hint", {}, `Only photos are taught here. Left out: ${named}${more}.`);
+}
+
+function askAbout(given) {
+  const groups = given.filter(({ files }) => files.length);
   if (!groups.length) throw new Error("There are no photos in that.");
   const parts = groups.map((group) => partOf(group, groups.length > MOST_PREVIEWED ? 0 : PREVIEWS));
   const left = () => parts.filter(({ element }) => element.isConnected); // none, once the sheet has been closed
@@ -65,7 +73,8 @@ function askAbout(groups) {
   });
   const asking = groups[0].files.length > 1 ? "What do these photos show?" : "What does this photo show?";
   const title = groups.length > 1 ? `Teach ${groups.length} objects` : asking;
-  const sheet = openSheet(title, h("form.photos", { onsubmit }, parts.map((part) => part.element), button));
+  const hint = leftOut(given.flatMap(({ others = [] }) => others));
+  const sheet = openSheet(title, h("form.photos", { onsubmit }, parts.map((part) => part.element), hint, button));
   focusAtDesk(parts[0].input);
 }
 
