@@ -86,6 +86,12 @@ def test_a_copy_of_the_preset_is_its_trunk_on_every_backend(tmp_path, monkeypatc
     assert not presets.is_cached(store.TRUNK)
 
 
+def test_the_cascades_small_network_is_the_trunk_too():
+    assert presets.PRESETS["accurate"] in store.WITH_TRUNK
+    assert len({(presets.PRESET_FOLDER / name / "model.onnx").read_bytes() for name in store.WITH_TRUNK}) == 1
+    assert len({presets.weights_of(name)[0] for name in store.WITH_TRUNK}) == 1
+
+
 def test_a_graph_that_misses_its_reference_is_refused(tiny_model, tmp_path, monkeypatch):
     arrays = safetensors.numpy.load_file(store.BOX_HEAD_FILE)
     safetensors.numpy.save_file(arrays | {"out.weight": -arrays["out.weight"]}, tmp_path / "head")

@@ -11,7 +11,7 @@ from edgefsl_runtime.detection.finder import Finder
 from edgefsl_runtime.detection.learnt.proposer import Proposer, detections, logistic
 from edgefsl_runtime.detection.suppression import areas
 from edgefsl_runtime.embedding.embedder import Embedder
-from edgefsl_runtime.model.finders.store import BOX_HEAD_FILE, BOX_HEAD_SIDES, TRUNK
+from edgefsl_runtime.model.finders.store import BOX_HEAD_FILE, BOX_HEAD_SIDES, TRUNK, WITH_TRUNK
 from edgefsl_runtime.model.presets import load_model
 from edgefsl_runtime.results.boxes import Detection
 
@@ -31,7 +31,7 @@ class LightFinder(Finder):
             from edgefsl_runtime.model.finders.box_head import box_head_graph  # `onnx` is slow to load
 
             # A device with no network may have the preset only as a copy, which was given as the model.
-            is_trunk = (own.manifest.name, own.manifest.precision) == (TRUNK, "fp32")
+            is_trunk = own.manifest.name in WITH_TRUNK and own.manifest.precision == "fp32"
             return box_head_graph(own if is_trunk else load_model(TRUNK), arrays, side=side)
 
         with ExitStack() as opened:

@@ -16,6 +16,8 @@ BOX_HEAD_FILE = Path(__file__).with_name("box_head.safetensors")
 BOX_HEAD_SIDES = (224, 512)
 TRUNK = "mobilenetv3-192"
 """The preset under that head."""
+WITH_TRUNK = (TRUNK, "siglip2-mobilenetv3-192")
+"""The presets whose own graph it is."""
 
 OWLVIT_FILE = Path(__file__).with_name("owlvit.safetensors")
 """The text embeddings, as `words`, and the `reference`."""
