@@ -6,7 +6,6 @@ import re
 import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs
@@ -16,14 +15,14 @@ from pydantic import TypeAdapter
 
 from edgefsl_runtime.enrollment.collecting import LIVE_SECONDS, first_seconds
 from edgefsl_runtime.enrollment.report import EnrollReport
-from edgefsl_runtime.errors import EdgeFSLError, InputError, TwinNameError
+from edgefsl_runtime.errors import EdgeFSLError, InputError, SourceError, TwinNameError
 from edgefsl_runtime.results.boxes import Box
 from edgefsl_runtime.server.http.admission import MOST_PIXELS
 from edgefsl_runtime.server.http.auth import TOKEN, restore_pluses
 from edgefsl_runtime.server.http.bodies import MAX_UPLOAD
 from edgefsl_runtime.server.jpegs import encode
 from edgefsl_runtime.sources.photos import read_header
-from edgefsl_runtime.sources.reader import read
+from edgefsl_runtime.sources.reader import frames_only, read
 from edgefsl_runtime.sources.source import Source, photos_at, split_folder
 
 log = logging.getLogger(__name__)
@@ -78,13 +77,19 @@ class HttpClient:
             body = {**teaching, "roi": roi, "seconds": seconds or LIVE_SECONDS}
             yield _report(self._ask("POST", f"cameras/{number}/enroll", json=body))
         form = {key: value for key, value in teaching.items() if value} | ({"roi": json.dumps(roi)} if roi else {})
-        skip = partial(log.warning, "Skipped: %s")
-        sources = [each for source in sources for each in split_folder(source, skip) or [source]]
-        for files in _photo_batches([source for source in sources if source.is_still]):
+        parts = [each for source in sources for each in split_folder(source, _skip) or [source]]
+        for files in _photo_batches([part for part in parts if part.is_still]):
             yield self._upload(form, files)
-        for source in sources:
-            if not source.is_still and source.name not in held:
-                yield self._upload({**form, "frames": True}, _sample_frames(source, seconds))
+        broken = 0
+        for part in (each for each in parts if not each.is_still and each.name not in held):
+            try:
+                frames = _sample_frames(part, seconds)
+            except SourceError as error:  # a folder's broken video is passed over, unless that leaves nothing
+                if part in sources or (broken := broken + 1) == len(parts):
+                    raise
+                _skip(str(error))
+            else:
+                yield self._upload({**form, "frames": True}, frames)
 
     def _upload(self, form: dict[str, Any], files: list[_File]) -> EnrollReport:
         return _report(self._ask("POST", "enroll", data=form, files=[("images", file) for file in files]))
@@ -115,8 +120,12 @@ class HttpClient:
 def _report(answer: dict[str, Any]) -> EnrollReport:
     report = TypeAdapter(EnrollReport).validate_python(answer)  # fields of a later release are ignored
     for message in report.skipped:
-        log.warning("Skipped: %s", message)
+        _skip(message)
     return report
+
+
+def _skip(message: str) -> None:
+    log.warning("Skipped: %s", message)
 
 
 def _photo_batches(sources: Sequence[Source]) -> Iterator[list[_File]]:
@@ -150,7 +159,7 @@ def _sample_frames(source: Source, seconds: float | None) -> list[_File]:
     kept: list[bytes] = []
     step = 1
     with closing(read(source)) as items:
-        for frame in first_seconds(items, seconds):
+        for frame in first_seconds(frames_only(items, _skip), seconds):
             if frame.index % step == 0:
                 kept.append(encode(frame.image, side=None, quality=92))
                 if len(kept) > _MOST_FRAMES or (len(kept) > 1 and sum(map(len, kept)) > _BYTES_AT_ONCE):

@@ -96,3 +96,14 @@ def test_enroll_teaches_a_running_server(edgefsl, serve, camera, tmp_path):
         nobody = f"127.0.0.1:{refusing.getsockname()[1]}/?token=hush"
         failure = edgefsl("enroll", "mug", "--server", nobody, status=1).err
     assert "Cannot reach" in failure and "hush" not in failure
+
+
+def test_a_folders_cut_and_broken_videos_are_named_when_a_server_is_taught(edgefsl, server, tmp_path):
+    (folder := tmp_path / "nut").mkdir()
+    (folder / "broken.mp4").write_text("junk")
+    assert "broken.mp4" in edgefsl("enroll", "nut", folder, "--server", server.url, status=1).err
+    clip = save_clip(folder / "cut.mp4", map(picture, range(10)))
+    clip.write_bytes(clip.read_bytes()[: clip.stat().st_size // 2])
+    said = edgefsl("enroll", "nut", folder, "--server", server.url).err
+    assert "broken.mp4" in said and "cut short" in said
+    assert server.names() == ["nut"]

@@ -9,8 +9,7 @@ import numpy as np
 from edgefsl_runtime.errors import SourceError
 from edgefsl_runtime.imaging.preprocess import resize
 from edgefsl_runtime.sources.folders import VIDEO_SUFFIXES
-from edgefsl_runtime.sources.frames import Notice
-from edgefsl_runtime.sources.reader import read
+from edgefsl_runtime.sources.reader import frames_only, read
 from edgefsl_runtime.sources.source import parse_source
 
 log = logging.getLogger(__name__)
@@ -28,10 +27,8 @@ def sample_frames(video: Path, size: int) -> list[np.ndarray]:
     frames: list[np.ndarray] = []
     stride = 1  # doubles as the video goes on, since a file does not always say how long it is
     with closing(read(parse_source(video))) as items:
-        for number, item in enumerate(items):
-            if isinstance(item, Notice):
-                log.warning("%s", item.message)
-            elif number % stride == 0 and np.percentile(frame := resize(item.image, size), 99.9) > _DARK:
+        for number, item in enumerate(frames_only(items, log.warning)):
+            if number % stride == 0 and np.percentile(frame := resize(item.image, size), 99.9) > _DARK:
                 frames.append(frame)
                 if len(frames) > MOST_FRAMES:
                     frames, stride = frames[::2], 2 * stride

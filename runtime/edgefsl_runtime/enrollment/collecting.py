@@ -19,8 +19,8 @@ from edgefsl_runtime.enrollment.subject import ADVICE, PhotoSubjects
 from edgefsl_runtime.errors import InputError, SourceError
 from edgefsl_runtime.sources import photos
 from edgefsl_runtime.sources.folders import Contents, left_out, list_class_folders
-from edgefsl_runtime.sources.frames import Frame, Notice
-from edgefsl_runtime.sources.reader import read
+from edgefsl_runtime.sources.frames import Frame
+from edgefsl_runtime.sources.reader import frames_only, read
 from edgefsl_runtime.sources.source import Kind, Source, SourceLike, parse_source, split_folder
 
 log = logging.getLogger(__name__)
@@ -50,10 +50,10 @@ def class_folders(folder: Path) -> dict[str, list[Path]]:
     return objects
 
 
-def first_seconds(items: Iterable[Frame | Notice], seconds: float | None) -> Iterator[Frame]:
+def first_seconds(frames: Iterable[Frame], seconds: float | None) -> Iterator[Frame]:
     """The frames of a source's first `seconds`: by default `LIVE_SECONDS` of a camera, and all of a file."""
     start = None
-    for frame in (item for item in items if isinstance(item, Frame)):
+    for frame in frames:
         limit = seconds or (LIVE_SECONDS if frame.live else float("inf"))
         if start is None and frame.live:
             log.info("Watching %s for %g seconds. Move the object about, and turn it slowly.", frame.source, limit)
@@ -138,14 +138,9 @@ class ShotReader:
         return shots
 
     def _read(self, source: Source) -> Generator[Frame, None, None]:
-        with closing(
-            read(source, min_side=decode_side(self.enroller.size) if self.regions.is_whole else None)
-        ) as items:
-            for item in items:
-                if isinstance(item, Notice):
-                    self._skip(item.message)
-                else:
-                    yield item
+        side = decode_side(self.enroller.size) if self.regions.is_whole else None
+        with closing(read(source, min_side=side)) as items:
+            yield from frames_only(items, self._skip)
 
     def _skip(self, message: str) -> None:
         log.warning("Skipped: %s", message)

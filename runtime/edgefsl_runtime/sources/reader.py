@@ -6,7 +6,7 @@ A new kind of SOURCE string takes a generator of `Frame`s that raises `Unreachab
 
 import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -46,6 +46,15 @@ def read(
         from edgefsl_runtime.sources.video import read_video  # FFmpeg is slow to load, and photos do not need it
 
         yield from read_video(source, playout)
+
+
+def frames_only(items: Iterable[Frame | Notice], tell: Callable[[str], object]) -> Iterator[Frame]:
+    """The frames among `items`. `tell` gets each notice's message."""
+    for item in items:
+        if isinstance(item, Notice):
+            tell(item.message)
+        else:
+            yield item
 
 
 def stay_connected(source: Source, stop: threading.Event, *, patient: bool) -> Generator[Frame | Notice, None, None]:
