@@ -26,7 +26,7 @@ SYSTEM_FOLDERS = frozenset(
         *("@recycle", "@recently-snapshot", "@__thumb", "@transcode"),
     )
 )
-_SPLITS = ("train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing")
+SPLITS = ("train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing")
 _NAMED = 5
 
 
@@ -78,8 +78,8 @@ def list_class_folders(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise SourceError(f"{folder} is not a folder.")
     folders = _subfolders(folder)
-    named = [path for path in folders if path.name.lower() in _SPLITS]
-    splits = sorted(filter(_subfolders, named), key=lambda path: _SPLITS.index(path.name.lower()))
+    named = [path for path in folders if path.name.lower() in SPLITS]
+    splits = sorted(filter(_subfolders, named), key=lambda path: SPLITS.index(path.name.lower()))
     # One such name among others is an object, such as a toy train.
     if splits and (len(named) > 1 or named == folders):
         parts = " or ".join(map(str, splits))

@@ -14,6 +14,7 @@ const SYSTEM_FOLDERS = [
   "@eadir", "@tmp", "@sharebin", "#recycle", "#snapshot", "~snapshot",
   "@recycle", "@recently-snapshot", "@__thumb", "@transcode"
 ];
+const SPLITS = ["train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing"];
 
 export const isHidden = (name) => name[0] === "." || name === "RECYCLER" || SYSTEM_FOLDERS.includes(name.toLowerCase());
 export const isPhoto = (name) => PHOTO_SUFFIXES.some((suffix) => name.toLowerCase().endsWith(`.${suffix}`));
@@ -43,6 +44,8 @@ async function groupOf(name, entries) {
 /** A folder is one object, and so is each of its subfolders. */
 async function groupsIn(folder) {
   const children = await childrenOf(folder);
+  const splits = children.filter((each) => each.isDirectory && SPLITS.includes(each.name.toLowerCase()));
+  if (splits.length > 1) throw new Error("That folder is split into parts for training and testing. Drop one of them.");
   const subfolders = children.filter((each) => each.isDirectory).map((each) => groupOf(each.name, [each]));
   return Promise.all([groupOf(folder.name, children.filter((each) => each.isFile)), ...subfolders]);
 }
