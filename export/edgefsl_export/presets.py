@@ -38,6 +38,7 @@ _MOBILENET = (CentredPooling, "mobilenetv3_large_100.ra_in1k")
 _DINO = (ClassToken, "vit_small_patch14_dinov2.lvd142m")
 _V4 = (CentredPooling, "mobilenetv4_conv_small.e2400_r224_in1k")
 RECIPES: dict[str, tuple[int, list[tuple[type, str]]]] = {
+    "mobilenetv4-160": (160, [_V4]),
     "mobilenetv4-176": (176, [_V4]),
     "mobilenetv3-192": (192, [_MOBILENET]),
     "mobilenetv3-oriented-192": (192, [(OrientedPooling, _MOBILENET[1])]),

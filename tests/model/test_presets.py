@@ -57,9 +57,9 @@ def test_no_network_leaves_no_model_and_doctor_says_the_same(empty_cache, monkey
 
 
 def test_what_a_killed_first_use_left_is_cleared(empty_cache):
-    (empty_cache / ".mobilenetv4-176.x1" / "new").mkdir(parents=True)
+    (empty_cache / f".{presets.PRESETS['fast']}.x1" / "new").mkdir(parents=True)
     presets.load_model("fast")
-    assert [path.name for path in empty_cache.iterdir() if path.is_dir()] == ["mobilenetv4-176"]
+    assert [path.name for path in empty_cache.iterdir() if path.is_dir()] == [presets.PRESETS["fast"]]
 
 
 def test_an_unwritable_cache_names_the_setting(empty_cache):

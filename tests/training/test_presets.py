@@ -75,7 +75,7 @@ def test_the_default_backbone_is_the_preset_wherever_that_can_serve(options, bac
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"size": 96}, "takes 176 px"), ({"pretrained": False}, "--from-scratch"), ({"method": "maml"}, "--method maml")],
+    [({"size": 96}, r"takes \d+ px"), ({"pretrained": False}, "--from-scratch"), ({"method": "maml"}, "--method maml")],
 )
 def test_what_a_preset_cannot_do_is_refused(options, message, few, tmp_path):
     with pytest.raises(InputError, match=message):
@@ -150,7 +150,7 @@ def test_held_out_photos_count_in_the_class_means_but_are_no_nearer_to_them(few,
     made = train(few, tmp_path / "model.pt", quick(method="imprint", freeze=True), compare_with_preset=False)
     backbone = made.method.backbone
     with torch.no_grad():
-        photos = normalize(backbone(backbone.to_inputs(decode(sorted((few / BASE[0]).iterdir()), 176))))
+        photos = normalize(backbone(backbone.to_inputs(decode(sorted((few / BASE[0]).iterdir()), backbone.spec.size))))
     mean = made.evidence["embeddings"][made.evidence["labels"] == 0].mean(0)
     assert (mean - photos.mean(0)).norm() < 0.3 * (photos[:2].mean(0) - photos.mean(0)).norm()
     distance = (photos[2] - photos[:2].mean(0)).norm().item()

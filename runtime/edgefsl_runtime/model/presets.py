@@ -19,7 +19,7 @@ WEIGHTS_FILE = "weights.json"
 # A released preset never changes and is never removed, because galleries name it. A better model gets a new
 # folder, and the short name here moves to it.
 PRESETS = {
-    "fast": "mobilenetv4-176",
+    "fast": "mobilenetv4-160",
     "default": "mobilenetv3-192",
     "accurate": "siglip2-mobilenetv3-192",
     "oriented": "mobilenetv3-oriented-192",
