@@ -42,3 +42,21 @@ def test_no_route_that_changes_anything_passes_over_a_field(server):
 def test_what_clients_add_by_habit_is_let_through(server):
     assert server.http.get("api/cameras/0/snapshot.jpg", params={"_": 1234}).status_code == 200
     server.post("session?token=abc", {}, status=204)
+
+
+def test_a_request_of_the_wrong_shape_is_told_the_right_one(serve):
+    server = serve()
+    as_form = {"Content-Type": "application/x-www-form-urlencoded"}  # what curl's -d and --data-binary send
+    for path, options, remedy in [
+        ("predict", {"files": {"image": (None, "shelf.jpg")}}, "-F image=@FILE"),
+        ("enroll", {"files": {"name": (None, "mug"), "images": (None, "a.jpg")}}, "-F images=@FILE"),
+        ("predict", {"content": png(picture(1))[1], "headers": as_form}, "-F image=@FILE"),
+        ("predict", {"body": {"image": "shelf.jpg"}}, "-F image=@FILE"),
+        ("gallery/rename", {"content": b'{"old": "a", "new": "b"}', "headers": as_form}, "--json"),
+        ("gallery/rename", {"content": b"{'old': 'a'}", "headers": JSON}, "character 1: Expecting property name"),
+    ]:
+        assert remedy in server.post(path, status=422, **options)["error"]
+    assert "POST '/api/predcit'. /docs" in server.post("predcit", status=404)["error"]
+    refusal = server.http.get("api/predict")
+    assert (refusal.status_code, refusal.headers["allow"]) == (405, "POST")
+    assert "GET '/api/predict'" in refusal.json()["error"]

@@ -95,15 +95,24 @@ def create_app(service: Service, access: Access) -> ASGIApp:
 
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
+        if error.detail in ("Not Found", "Method Not Allowed"):  # the router's own words
+            error.detail = f"There is no route {request.method} {request.url.path[:100]!r}. /docs lists them."
         return answer_to(error)
     if isinstance(error, TwinNameError):
         return JSONResponse({"error": error.warning, "name": error.name, "twin": error.twin}, 409)
     if isinstance(error, RequestValidationError):  # its own answer would repeat the whole input
-        first = error.errors()[0]
-        status, message = 422, f"{'.'.join(map(str, first['loc']))[:100]}: {first['msg']}."
+        status, message = 422, _describe(error.errors()[0])
     elif isinstance(error, OSError):
         status, message = 500, f"The server cannot use its disk: {error.strerror}. Nothing changed."
     else:
         is_senders = isinstance(error, InputError | SourceError | ClientDisconnect)
         status, message = 409 if isinstance(error, Busy) else 400 if is_senders else 500, str(error)
     return JSONResponse({"error": message.encode(errors="backslashreplace").decode()}, status)
+
+
+def _describe(fault: dict[str, Any]) -> str:
+    if fault["type"] == "json_invalid":
+        return f"The body is not valid JSON at character {fault['loc'][-1]}: {fault['ctx']['error']}."
+    if isinstance(fault.get("input"), bytes):  # a body of another type is left unparsed
+        return "This route takes JSON, sent with `Content-Type: application/json`. With curl, give --json."
+    return f"{'.'.join(map(str, fault['loc']))[:100]}: {fault['msg']}."

@@ -20,8 +20,9 @@ async def refuse_stray_fields(request: Request) -> None:
     in_body = list(_declared(route.dependant, "body_params"))
     if any(isinstance(each.field_info, params.Form) for each in in_body):
         lists = [each.alias for each in in_body if get_origin(each.field_info.annotation) is list]
-        given = (name for name, _ in (await request.form()).multi_items())
-        _check(given, "The form", [each.alias for each in in_body], lists)
+        given = (await request.form()).multi_items()
+        _check_files(request, [each for each in in_body if isinstance(each.field_info, params.File)], given)
+        _check((name for name, _ in given), "The form", [each.alias for each in in_body], lists)
     elif in_body:  # its model refuses what is unknown, but only sees the last of a repeated key
         if request.headers.get("content-type", "").partition(";")[0].endswith("json") and await request.body():
             json.loads(await request.body(), object_pairs_hook=_check_object)
@@ -33,6 +34,15 @@ def _declared(dependant: Dependant, kind: str) -> Iterator[Any]:
     yield from getattr(dependant, kind)
     for each in dependant.dependencies:
         yield from _declared(each, kind)
+
+
+def _check_files(request: Request, declared: list[Any], given: list[tuple[str, Any]]) -> None:
+    is_multipart = request.headers.get("content-type", "").lower().startswith("multipart/")
+    for field in declared:
+        is_text = any(name == field.alias and isinstance(value, str) and value for name, value in given)
+        if is_text or (field.field_info.is_required() and not is_multipart):
+            how = f"With curl, give -F {field.alias}=@FILE, with the @."
+            raise HTTPException(422, f"`{field.alias}` must be uploaded as a file of a multipart form. {how}")
 
 
 def _check_object(pairs: list[tuple[str, Any]]) -> None:
