@@ -3,7 +3,7 @@ from PIL import Image
 
 from edgefsl import InputError, Recognizer
 from edgefsl_runtime.gallery.store import Member
-from tests.pictures import photos, save_photos
+from tests.pictures import photos, save_photos, scene
 
 
 @pytest.fixture
@@ -52,6 +52,13 @@ def test_a_lone_view_has_no_estimate_and_more_are_asked_for(taught):
     check = taught.check()
     assert check.objects[-1].accuracy is None
     assert kinds(check) == {("few views", ("orange",))}
+
+
+def test_an_object_that_would_seldom_get_its_name_is_asked_more_views_of(taught):
+    taught.enroll("mix", [scene(seed) for seed in range(3)])
+    check = taught.check()
+    assert check.objects[-1].right < 50
+    assert kinds(check) == {("few views", ("mix",))}
 
 
 def test_the_most_similar_view_of_a_taught_photo_is_itself(taught):

@@ -19,6 +19,7 @@ from edgefsl_runtime.enrollment.report import TWINS, silenced
 from edgefsl_runtime.gallery.store import Gallery, Member
 
 _ENOUGH_VIEWS = 3
+_SELDOM = 50  # the percentage of its views named, under which an object needs more
 _NO_NAME = -1
 _NEAR_COPIES = 0.93  # the mean cosine between an object's views from which they show only one side of it
 
@@ -110,6 +111,9 @@ def check_gallery(gallery: Gallery, fit: Fit, rule: Rule) -> GalleryCheck:
         _confusable(names[first], names[second], closeness[first, second])
         for first, second in sorted(closeness, key=lambda pair: -closeness[pair])
     ]
+    explained = {name for warning in (*confusable, *warnings) for name in warning.names}
+    seldom = [each for each in objects if each.right is not None and each.right < _SELDOM]
+    warnings += [_seldom_named(each) for each in seldom if each.name not in explained]
     warnings.sort(key=lambda warning: (warning.kind not in ("mislabelled", "ruled out"), warning.names))
     return GalleryCheck(tuple(sorted(objects, key=lambda each: each.name)), (*confusable, *warnings), _summary(objects))
 
@@ -203,6 +207,11 @@ def _mislabelled(name: str, view: str, rival: str | None) -> GalleryWarning:
 def _ruled_out(name: str) -> GalleryWarning:
     message = f"A negative rules out most views of {name}. Forget what was taught with --not or --empty."
     return GalleryWarning("ruled out", message, (name,))
+
+
+def _seldom_named(check: ObjectCheck) -> GalleryWarning:
+    message = f"Only {check.right:.0f}% of the views of {check.name} would get its name. Add more, from every side."
+    return GalleryWarning("few views", message, (check.name,))
 
 
 def _what_to_add(name: str, plain: np.ndarray) -> list[GalleryWarning]:
