@@ -183,6 +183,7 @@ def test_a_bad_image_raises_our_error(tiny, image):
     [
         ({"device": "gpu"}, InputError, "auto, cpu"),
         ({"model": "defualt"}, ModelError, "Did you mean 'default'"),
+        ({"model": "shop.db"}, ModelError, "gallery="),
         ({"weights": "attention"}, ModelError, "no weight generator"),
         ({"weights": "best"}, InputError, "imprint"),
         ({"threshold": float("nan")}, InputError, "cosine"),

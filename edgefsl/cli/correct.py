@@ -1,5 +1,6 @@
 """`edgefsl correct`."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -35,5 +36,7 @@ def command(
     """
     if nothing == (name is not None):
         raise click.UsageError("Give either NAME or --none.")
+    if name and os.path.isfile(name) and not os.path.isfile(photo):  # noqa: PTH113  (Path raises on a long name)
+        raise click.UsageError("The PHOTO comes first, and then the NAME.")
     report = open_recognizer(options).correct(photo, name, roi=roi, find=find, wrong=wrong, allow_twin=allow_twin)
     print_reports([report], as_json=as_json)

@@ -60,6 +60,8 @@ def test_the_command(edgefsl, tmp_path):
     assert edgefsl("correct", dice, "dice", "--json").records[0]["is_new"]
     assert "dice has lost its last view" in edgefsl("correct", dice, "--none").out
     edgefsl("correct", dice, status=2)
+    assert "PHOTO comes first" in edgefsl("correct", "dice", dice, status=2).err
+    assert "cna is a new object. If you meant can, undo" in edgefsl("correct", can, "cna").out
 
 
 @pytest.mark.parametrize("owner", ["dice", None])

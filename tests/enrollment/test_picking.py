@@ -60,3 +60,8 @@ def test_a_folder_names_the_photos_that_it_skips(tiny, tmp_path):
     report = tiny.enroll("mug", folder)
     assert report.views == 2
     assert ["empty.jpg" in message for message in report.skipped] == [True]
+
+
+def test_a_session_that_got_no_frame_does_not_blame_the_light(tiny):
+    with pytest.raises(SourceError, match="gave no frame"):
+        tiny.start_enrollment().finish("mug")

@@ -151,6 +151,7 @@ def test_any_name_is_kept_intact_in_either_unicode_form(tiny, name):
         (lambda r: r.enroll("c", scene(5), roi=(5, 5, 5, 9)), "no area"),
         (lambda r: r.enroll("c", scene(5), roi=(500, 5, 600, 9)), "outside"),
         (lambda r: r.enroll_many({"c": scene(5), "d": []}), "nothing to enrol"),
+        (lambda r: r.enroll_many(["mug/", "cup/"]), "dict of names"),
         (lambda r: r.enroll_negative("mugs", scene(5)), "Did you mean 'mug'"),
         (lambda r: r.forget("mugs"), "Did you mean 'mug'"),
         (lambda r: r.forget("mugs", purge=True), "No object"),

@@ -1,5 +1,6 @@
 """Mending an answer: the latest word on a picture wins, in one step of undo."""
 
+import difflib
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -60,6 +61,8 @@ def correct(
     notes = [f"The picture is no longer a view of {owner}." for owner in sorted({each.name for each, _ in mistaken})]
     notes += [f"It also shows what is not {each.name}." for each in reports[1:] if each.views]
     report = reports[0] if reports else EnrollReport(wrong, 0, 0, len(views), is_new=False, negative=True)
+    if name and report.is_new and (close := difflib.get_close_matches(name, nearest, n=1)):
+        notes.append(f"{name} is a new object. If you meant {close[0]}, undo this.")
     blocked = next(filter(None, (each.blocked for each in reports)), None) or _outcome(predict(images), name)
     return replace(report, frames=len(views), notes=tuple(notes), blocked=blocked, removed=tuple(sorted(removed)))
 

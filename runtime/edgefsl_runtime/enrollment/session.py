@@ -120,6 +120,8 @@ class EnrollmentSession:
             return shots
         if self._follows:
             raise SourceError(f"{self._source} showed no object that stands out as the one to learn. {ADVICE}")
+        if not self.frames:
+            raise SourceError(f"{self._source} gave no frame before teaching ended, so nothing was learnt.")
         raise SourceError(f"{self._source} gave no usable frame: all were black. Check the light and the lens cover.")
 
     def _look(self, image: np.ndarray) -> ViewPicker | None:

@@ -43,6 +43,8 @@ def locate(model: str | os.PathLike[str]) -> str:
         raise ModelError(f"A model is the whole folder. Give {path.parent} in place of {model}.")
     if path.suffix in (".pt", ".onnx") or str(model).startswith("timm:"):
         raise ModelError(f"{model} is not a model folder. Make one with `edgefsl export {model} --out DIR`.")
+    if path.suffix == ".db":
+        raise ModelError(f"{model} is not a model. Name a gallery with --gallery, or in Python with gallery=.")
     close = difflib.get_close_matches(str(model), PRESETS, n=1)
     hint = f"Did you mean {close[0]!r}?" if close else f"Give a model folder or one of: {', '.join(PRESETS)}."
     raise ModelError(f"There is no model {str(model)!r}. {hint}")

@@ -55,6 +55,8 @@ class Teaching(Recognising):
         """
         if isinstance(objects, str | os.PathLike):
             objects = folder_objects(expand_home(objects))
+        if not isinstance(objects, Mapping):
+            raise InputError(f"Give a dict of names and their images, or one folder, not {type(objects).__name__}.")
         enroller, regions = self._enroller, self.regions(roi, find=find)
         readers = [(enroller.member(name), ShotReader(enroller, regions, objects[name], seconds)) for name in objects]
         return enroller.enroll(readers, allow_twin=allow_twin, progress=progress)
