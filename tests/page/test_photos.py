@@ -4,7 +4,7 @@ import json
 import re
 from importlib.resources import files
 
-from edgefsl_runtime.sources.folders import SYSTEM_FOLDERS
+from edgefsl_runtime.sources.folders import SPLITS, SYSTEM_FOLDERS
 from edgefsl_runtime.sources.photos import PHOTO_SUFFIXES
 from tests.page import browsers
 from tests.pictures import save_photos
@@ -53,12 +53,16 @@ def test_every_broken_file_is_named(visit, server, tmp_path):
 
 def test_a_dropped_folder_is_one_object_or_one_for_each_subfolder(visit, server, tmp_path):
     hidden = ("shop/.thumbnails", "shop/#recycle", "shop/cup/@eaDir")
-    for seed, folder in enumerate(("mug", "shop/cup", "shop/jug", "shop/jug/side", *hidden)):
+    for seed, folder in enumerate(
+        ("mug", "shop/cup", "shop/jug", "shop/jug/side", "set/train/a", "set/val/a", *hidden)
+    ):
         save_photos(tmp_path / folder, [picture(seed)])
         (tmp_path / folder / "Thumbs.db").write_text("junk")
     (tmp_path / "shop" / "cup" / "clip.mp4").touch()
     page = visit(server)
     page.sees("#rate", "fps")
+    page.drop(tmp_path / "set")
+    page.sees("#notices", "Drop one of them")
     page.drop(tmp_path / "mug")
     page.press("Teach")
     page.sees_only(".object", "mug 1 view")
@@ -76,4 +80,4 @@ def test_the_page_reads_a_folder_by_the_command_lines_lists():
     script = files("edgefsl_runtime.server.http").joinpath("static/teaching/files.js").read_text("utf-8")
     lists = {name: json.loads(items) for name, items in re.findall(r"const ([A-Z_]+) = (\[[^]]*\]);", script)}
     assert {f".{suffix}" for suffix in lists["PHOTO_SUFFIXES"]} == PHOTO_SUFFIXES
-    assert set(lists["SYSTEM_FOLDERS"]) == SYSTEM_FOLDERS
+    assert set(lists["SYSTEM_FOLDERS"]) == SYSTEM_FOLDERS and tuple(lists["SPLITS"]) == SPLITS
