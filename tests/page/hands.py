@@ -103,7 +103,7 @@ class Page:
         deadline = time.monotonic() + _PATIENCE
         while not wanted(value := check()):
             assert time.monotonic() < deadline, f"still {value!r}; {self.texts('#notices')}; {self.faults()}"
-            time.sleep(0.05)
+            time.sleep(0.08)
         return value
 
     def sees(self, target, text=""):

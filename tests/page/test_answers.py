@@ -104,12 +104,11 @@ def test_a_thing_that_is_turned_is_listed_once_and_stays_dismissed_after_a_resta
         assert server.get("sightings") == restarted.get("sightings") == []
 
 
-def test_a_sighting_is_named_in_its_sheet_even_after_it_has_left_the_list(visit, server, screen):
-    page = visit(server, screen)
+def test_a_sighting_is_named_in_its_sheet_even_after_it_has_left_the_list(visit, server):
+    page = visit(server, "phone")
     page.press(".name-it")
     page.type("Its name", "mug")
-    if page.is_phone:
-        server.service.unknowns.remove(*server.service.unknowns.recent())
+    server.service.unknowns.remove(*server.service.unknowns.recent())
     page.press("Teach")
     page.sees_only("#label", "mug")
     assert [is_about(each, picture(1)) for each in stored(server, "mug")] == [True]

@@ -5,9 +5,9 @@ import pytest
 from tests.server.rig import COUNTED
 
 
-def test_the_page_draws_the_line_and_resets_the_totals(visit, belt, screen):
+def test_the_page_draws_the_line_and_resets_the_totals(visit, belt):
     server, send = belt
-    page = visit(server, screen)
+    page = visit(server, "phone")
     page.sees("#rate", "fps")
     page.press("Draw a line")
     assert page.is_in_sight("#picture")

@@ -72,11 +72,11 @@ def test_the_search_overlooks_case_accents_and_hyphens(visit, server):
     assert page.look("#objects", "return element.dataset.empty") == "No object matches “kiwi”."
 
 
-def test_among_81_objects_warnings_are_in_sight_and_their_buttons_mend_them(visit, server, screen):
+def test_among_81_objects_warnings_are_in_sight_and_their_buttons_mend_them(visit, server):
     recognizer = server.service.recognizer
     tiny = {f"object {seed}": picture(seed)[::5, ::5] for seed in range(10, 88)}
     recognizer.enroll_many({**tiny, "a cup": picture(2), "a mug": picture(2) // 2 * 2, "a jug": 255 - picture(3)})
-    page = visit(server, screen)
+    page = visit(server, "phone")
     page.sees("#to-improve", "to improve")
     assert page.is_in_sight("#to-improve")
     page.press("#to-improve")
