@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from edgefsl.cli.output import set_up_streams
+from edgefsl_runtime.common.memory import is_out_of_memory
 from edgefsl_runtime.common.parallel import CAPTURE_THREAD
 from edgefsl_runtime.errors import EdgeFSLError
 
@@ -63,8 +64,6 @@ class _Commands(click.Group):
         except OSError as error:
             raise click.ClickException(f"{error.filename or 'System error'}: {error.strerror or error}.") from error
         except Exception as error:
-            from edgefsl_runtime.sources.photos import is_out_of_memory
-
             if not is_out_of_memory(error):
                 raise
             raise click.ClickException("Out of memory. Use smaller input, or a smaller model.") from error

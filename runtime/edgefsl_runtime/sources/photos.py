@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
+from edgefsl_runtime.common.memory import is_out_of_memory
 from edgefsl_runtime.errors import InputError, SourceError
 from edgefsl_runtime.sources.colour import to_8_bits, to_srgb
 
@@ -92,10 +93,6 @@ def read_photo_and_size(file: PhotoFile, *, min_side: int | None = None) -> tupl
             photo.draft("RGB", (min_side, min_side))
         image = _decode(photo)
         return image, size if image.shape[1::-1] == photo.size else size[::-1]
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, MemoryError) or (isinstance(error, cv2.error) and error.code == cv2.Error.StsNoMem)
 
 
 def load_image(image: ImageLike, *, min_side: int | None = None) -> tuple[np.ndarray, tuple[int, int]]:

@@ -56,7 +56,7 @@ const teachMark = action(async (_, name) => {
 
 function press() {
   if (lesson) return end();
-  if (learning.requests || !stage.frame || performance.now() < restsUntil) return;
+  if (learning.requests || !stage.frame || (!stage.mark && performance.now() < restsUntil)) return;
   if (!typed.name) {
     setTimeout(() => $("name").focus()); // after the press, which takes the focus itself
     return toast("Type the object's name first.");
