@@ -63,7 +63,7 @@ def timed(data: Path, folder: Path, objects: int, count: int, size_wh: tuple[int
             "find": seconds(find),
             "test": seconds(partial(http.post, "gallery/test", files=images, data=names)),
             "correct": seconds(
-                partial(http.post, "correct", files={"image": upload(next(fresh))}, data={"name": "object 3"})
+                partial(http.post, "correct", files={"image": upload(next(fresh))}, data={"right": "object 3"})
             ),
             "sheet": seconds(partial(http.post, "gallery/data.csv", files={"sheet": upload(sheet())})),
         }

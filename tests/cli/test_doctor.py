@@ -20,10 +20,10 @@ BREAKAGES = {
 def test_a_command_and_doctor_give_the_same_repair(tiny_model, tmp_path, breakage):
     module, source, repair = BREAKAGES[breakage]
     (tmp_path / f"{module}.py").write_text(source)
-    save_photos(tmp_path, [scene(0)])
+    [photo] = save_photos(tmp_path, [scene(0)])
     command, doctor = (
         subprocess.run([sys.executable, "-m", "edgefsl", *words], cwd=tmp_path, capture_output=True, text=True)
-        for words in (["predict", ".", "--model", tiny_model], ["doctor"])
+        for words in (["predict", photo, "--model", tiny_model], ["doctor"])
     )
     assert (command.returncode, doctor.returncode) == (1, 1)
     (message,) = command.stderr.splitlines()

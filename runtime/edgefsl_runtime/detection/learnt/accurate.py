@@ -8,6 +8,8 @@ import safetensors.numpy
 
 from edgefsl_runtime.detection.finder import Finder
 from edgefsl_runtime.detection.learnt.proposer import Proposer, detections, logistic
+from edgefsl_runtime.detection.plain import survey
+from edgefsl_runtime.detection.suppression import LIKELY
 from edgefsl_runtime.embedding.embedder import Embedder
 from edgefsl_runtime.errors import ModelError
 from edgefsl_runtime.model.finders import store
@@ -50,7 +52,12 @@ class AccurateFinder(Finder):
         boxes, logits = self._proposer(image)
         # Its logits rise and fall with the scene, so a box is measured against the picture's best.
         behind = max(logits.max(), _LEAST_BEST) - logits
-        return detections(boxes, logistic(_BEST_ODDS - _STEEPNESS * behind), image, most=_MOST_BOXES)
+        objectness = logistic(_BEST_ODDS - _STEEPNESS * behind)
+        if objectness.max() < LIKELY:  # it overlooks small plain things, which a plain surface shows clearly
+            patches, is_plain = survey(image)
+            seen = np.array([each.box for each in patches if is_plain]).reshape(-1, 4)
+            boxes, objectness = np.vstack([boxes, seen]), np.append(objectness, np.ones(len(seen)))
+        return detections(boxes, objectness, image, most=_MOST_BOXES)
 
     def close(self) -> None:
         self._proposer.close()
