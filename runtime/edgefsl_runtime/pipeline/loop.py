@@ -1,6 +1,7 @@
 """The frame loop: whatever the sources have ready is recognised in one batch."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -42,11 +43,14 @@ def recognise(
 ) -> Watch:
     """With `reduced`, large JPEGs may be decoded small, and `Result.image` is then smaller than the boxes suggest."""
 
+    one_search = threading.Lock()
+
     def detect(image: np.ndarray) -> list[Prediction]:
         return predictor.detect(image, regions, current_head())
 
     def search(image: np.ndarray) -> list[Detection]:
-        return list(predictor.search(image, regions, current_head())[0].detections)
+        with one_search:  # each takes every core, so several at once would only crowd out the frames
+            return list(predictor.search(image, regions, current_head())[0].detections)
 
     def preparer(source: Source) -> Callable[[Frame], _Prepared]:
         if source.is_still and regions.finder:

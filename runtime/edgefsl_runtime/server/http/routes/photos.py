@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, File, Form, HTTPException, UploadFile
 
+from edgefsl_runtime.common.parallel import most_at_once
 from edgefsl_runtime.detection.regions import Regions
 from edgefsl_runtime.enrollment.collecting import EnrollInput
 from edgefsl_runtime.server.http.schemas import TWIN_HELP, Answers, EnrollResponse, Teaching, TheService
@@ -68,7 +69,8 @@ def enroll(
         given, regions = service.recognizer.pictures(uploads.paths[0], roi=pointed), Regions()
     else:
         given = uploads.paths[0]
-    taught = teaching.enroll(service.recognizer, given, regions)
+    with most_at_once(1):  # a new thread for each photo would leave each one's memory in an arena of its own
+        taught = teaching.enroll(service.recognizer, given, regions)
     return EnrollResponse.of(replace(taught, skipped=tuple(map(uploads.in_senders_words, taught.skipped))))
 
 
