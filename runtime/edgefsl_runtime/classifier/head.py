@@ -73,8 +73,8 @@ class Head:
         This is the definition that the scoring graph is held to.
         """
         scores, negative_scores = self._cosines(embeddings)
-        classes, best = _best_first(scores, top or len(self.rows) + 1)
-        negatives, nearest = _best_first(negative_scores, TOP_NEGATIVES if top else len(self.negatives) + 1)
+        classes, best = best_first(scores, top or len(self.rows) + 1)
+        negatives, nearest = best_first(negative_scores, TOP_NEGATIVES if top else len(self.negatives) + 1)
         log_total = np.zeros((len(scores), 1), np.float32)
         if scale and len(self.rows):
             peak = (logits := scale * scores).max(axis=1, keepdims=True)
@@ -132,7 +132,7 @@ class Ranking:
     """float32 (N, 1): the logarithm of the sum of exp(τ · score) over all classes. Zero for a model with no τ."""
 
 
-def _best_first(scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def best_first(scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The columns and values of the `count` highest of (N, C) `scores`, with padding if there are fewer."""
     if scores.shape[1] < count:
         scores = np.pad(scores, ((0, 0), (0, count - scores.shape[1])), constant_values=PADDING_SCORE)

@@ -68,11 +68,14 @@ class Probes:
 
     def scores_against(self, rows: np.ndarray) -> np.ndarray:
         """(P, M): each view's cosine with (M, R) unit `rows` of other classes."""
-        residuals, gain = self.residuals, self._gain()
-        along, rows_along = dot(self.vectors, residuals), residuals @ rows.T
-        product = self.vectors @ rows.T + (gain * along)[:, None] * rows_along
-        lengths = (dot(self.vectors, self.vectors) + gain * along**2)[:, None] * (1 + gain[:, None] * rows_along**2)
-        return product / np.sqrt(lengths + 1e-20)
+        scores = unit(self.vectors) @ rows.T
+        shaping = self.take(chosen := np.flatnonzero(self.weights))  # only these are in the metric
+        vectors, residuals, gain = shaping.vectors, shaping.residuals, shaping._gain()
+        along, rows_along = dot(vectors, residuals), residuals @ rows.T
+        product = vectors @ rows.T + (gain * along)[:, None] * rows_along
+        lengths = (dot(vectors, vectors) + gain * along**2)[:, None] * (1 + gain[:, None] * rows_along**2)
+        scores[chosen] = product / np.sqrt(lengths + 1e-20)
+        return scores
 
     def _gain(self) -> np.ndarray:
         # The metric has learnt to ignore each view's own residual r, which would make every view look perfect.

@@ -9,7 +9,7 @@ import numpy as np
 
 from edgefsl_runtime.classifier.confidence import RIVALS, Match
 from edgefsl_runtime.classifier.fitting import Fit, view_vectors
-from edgefsl_runtime.classifier.head import EVERY_OBJECT, Head
+from edgefsl_runtime.classifier.head import EVERY_OBJECT, Head, best_first
 from edgefsl_runtime.classifier.leave_one_out import Probes
 from edgefsl_runtime.classifier.rule import Rule
 from edgefsl_runtime.classifier.support_set import SAMPLED_VIEWS
@@ -168,10 +168,10 @@ def _labels(head: Head, probes: Probes, own: np.ndarray, rivals: np.ndarray) -> 
     """(P,): the class whose name each view would get, from its (P,) held-out score and its (P, C) other ones."""
     scores = rivals.copy()
     scores[np.arange(len(probes)), probes.owners] = np.nan_to_num(own, nan=-1)
-    best = np.argsort(-scores)[:, : 1 + RIVALS]
+    best, top = best_first(scores, min(1 + RIVALS, scores.shape[1]))
     applies = (head.negative_owners == EVERY_OBJECT) | (head.negative_owners == best[:, :1])
     negatives = probes.scores_against(head.negatives).max(axis=1, where=applies, initial=-1)
-    matches = map(Match, best.tolist(), np.take_along_axis(scores, best, 1).tolist(), negatives.tolist())
+    matches = map(Match, best.tolist(), top.tolist(), negatives.tolist())
     return np.array([each.classes[0] if head.decide(each).status == "named" else _NO_NAME for each in matches])
 
 
