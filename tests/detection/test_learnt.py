@@ -7,7 +7,7 @@ import pytest
 import safetensors.numpy
 
 from edgefsl import DeviceError, ModelError, Recognizer
-from edgefsl_runtime.detection.learnt import light
+from edgefsl_runtime.detection.learnt import accurate, light
 from edgefsl_runtime.detection.plain import survey
 from edgefsl_runtime.model import presets
 from edgefsl_runtime.model.finders import store
@@ -100,9 +100,13 @@ def test_a_graph_that_misses_its_reference_is_refused(tiny_model, tmp_path, monk
         recognizer.regions(find=True)
 
 
-def test_accurate_is_pulled_and_names_them(gallery, edgefsl):
+def test_accurate_is_pulled_and_names_them(gallery, edgefsl, monkeypatch):
     """The one test that fetches OWL-ViT."""
     edgefsl("models", "pull", store.OWLVIT_NAME)
     assert edgefsl("models", "list", "--json").records[-1]["cached"]
     with Recognizer(gallery=gallery, device="cpu", finder=store.owlvit_file().parent) as recognizer:
         assert labels_at(recognizer.predict_regions(SCENE, find=True), BOXES) == [["can"], [None], ["dice"]]
+        # What its network overlooks on a plain surface is still boxed.
+        monkeypatch.setattr(accurate, "_LEAST_BEST", 99.0)
+        image, boxes = laid("steel", ("orange", 320, 200))
+        assert labels_at(recognizer.predict_regions(image, find=True), boxes) == [[None]]

@@ -1,4 +1,4 @@
-"""Using the page as a person does: presses at places on the screen, and keystrokes. Scripts only look and scroll."""
+"""Using the page as a person does: presses at places on the screen, and keystrokes. Scripts fill in nothing."""
 
 import math
 import time
@@ -32,6 +32,19 @@ const aim = () => {
     return element.contains(document.elementFromPoint(...point)) && point;
 };
 return aim() || (element.scrollIntoView({ block: "center", inline: "nearest" }), aim()) || "it is covered";
+"""
+# The page may shift between aiming and pressing, as when its first frame comes. A person would follow it, so a press
+# that comes down on something else is dropped whole, and made again.
+_GUARD = """
+self.guard?.abort();
+const { signal } = (self.guard = new AbortController());
+self.missed = null;
+for (const type of ["pointerdown", "mousedown", "pointerup", "mouseup", "click"]) {
+    addEventListener(type, (event) => {
+        if (type === "pointerdown") self.missed ??= !element?.contains(event.target);
+        if (self.missed) event.preventDefault(), event.stopImmediatePropagation();
+    }, { capture: true, signal });
+}
 """
 _WATCH_FAULTS = """
 self.faults = [];
@@ -124,9 +137,9 @@ class Page:
         widths = "[document.documentElement, ...document.querySelectorAll('dialog')]"
         return self.run(f"return {widths}.every((each) => each.scrollWidth <= each.clientWidth)")
 
-    def aim(self, target, at=(0.5, 0.5)):
+    def aim(self, target, at=(0.5, 0.5), *, guard=""):
         """The place on the screen of a point of the target, once a pointer would really meet it there."""
-        return self.until(lambda: self.look(target, _AIM, at), lambda point: isinstance(point, list))
+        return self.until(lambda: self.look(target, guard + _AIM, at), lambda point: isinstance(point, list))
 
     def gesture(self, point, *steps):
         """Go to `point`, and take `steps`. It comes late enough not to be the last one's double-click."""
@@ -139,10 +152,19 @@ class Page:
             self._last_press = (time.monotonic(), point)
 
     def press(self, target, *, at=(0.5, 0.5), seconds=0):
-        self.gesture(self.aim(target, at), DOWN, pause(seconds), UP)
+        self._hit(target, at, DOWN, pause(seconds), UP)
 
     def press_twice(self, target, *, apart=0.12):
-        self.gesture(self.aim(target), DOWN, UP, pause(apart), DOWN, UP)
+        self._hit(target, (0.5, 0.5), DOWN, UP, pause(apart), DOWN, UP)
+
+    def _hit(self, target, at, *steps):
+        def attempt():
+            self.gesture(self.aim(target, at, guard=_GUARD), *steps)
+            if missed := self.run("return self.missed"):
+                print(f"The page moved under a press on {target}.")
+            return not missed
+
+        self.until(attempt)
 
     def drag(self, target, start, end):
         self.aim(target, end)
