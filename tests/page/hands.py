@@ -164,6 +164,13 @@ class Page:
                 print(f"The page moved under a press on {target}.")
             return not missed
 
+        def is_still():
+            point = self.aim(target, at)
+            time.sleep(0.3)
+            return point == self.aim(target, at)
+
+        if not self._last_press[0]:  # while it loads, it may also shift between the press and the release
+            self.until(is_still)
         self.until(attempt)
 
     def drag(self, target, start, end):

@@ -39,6 +39,8 @@ def test_fields_are_typed_shown_and_loaded_from_a_sheet(visit, mug, tmp_path):
 @pytest.mark.skipif(browsers.NAME == "webkit", reason="WebKit's driver cannot choose where downloads go")
 def test_the_sheet_is_downloaded(visit, mug, downloads):
     page = visit(mug)
+    page.sees("#rate", "fps")
+    page.sees(".object", "mug")
     page.press("Fields")
     page.press("Download sheet")
     eventually(lambda: any("mug" in each.read_text(encoding="utf-8") for each in downloads.glob("objects.csv")))
